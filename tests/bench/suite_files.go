@@ -1,0 +1,48 @@
+package main
+
+const sortedOutput = `sort "$OUT" | cksum`
+
+var (
+	find   = step{run: `find . -printf '%p %y %m\n'`, check: sortedOutput}
+	search = step{run: `rg -c 'func main' .`, check: sortedOutput}
+	status = step{run: `git status --porcelain`, check: `cat "$OUT"`}
+	untar  = step{before: `mkdir new`, run: `tar -xf "$FIXTURE/cmd.tar" -C new`, check: `digest new`}
+
+	noSlower    = faster(ours, fuseOverlay, 1)
+	twiceAsFast = faster(ours, fuseOverlay, 2)
+	nearPlain   = within(ours, plainDir, 1.1)
+)
+
+var filesSuite = suite{
+	name: "files", title: "Twelve workloads",
+	note:  "On a git checkout of Go's `src` directory. The kernel's overlayfs is mounted in a user namespace.",
+	sides: sidesOn(tree, plain, kernelOverlayfs, fuseOverlayfs, patchfs),
+	mean:  []target{twiceAsFast},
+	rows: []row{
+		{name: "first `find`", step: find, want: []target{twiceAsFast}},
+		{name: "`find` again", step: find, follows: true, repeat: 3, want: []target{noSlower}},
+		{name: "first `rg`", step: search, want: []target{noSlower}},
+		{name: "`rg` again", step: search, follows: true, repeat: 3, want: []target{noSlower, nearPlain}},
+		{name: "first `git status`", step: status, want: []target{twiceAsFast}},
+		{name: "`git status` again", step: status, follows: true, repeat: 3, want: []target{noSlower, nearPlain}},
+		{name: "untar Go's `cmd` directory", step: untar, want: []target{twiceAsFast}},
+		{name: "`rm -rf` it", step: step{run: `rm -rf new`, check: `test ! -e new`}, follows: true, want: []target{twiceAsFast}},
+		{name: "`sed -i` 1,277 files", want: []target{twiceAsFast}, step: step{
+			run:   `xargs sed -i s/Copyright/COPYRIGHT/ <"$FIXTURE/sed-files"`,
+			check: `xargs cat <"$FIXTURE/sed-files" | cksum`,
+		}},
+		{name: "read 512 MiB", want: []target{noSlower}, step: step{
+			before: `cat "$WS/large.bin" >/dev/null`,
+			run:    `dd if=large.bin of=/dev/null bs=1M`,
+			check:  `cksum large.bin`,
+		}},
+		{name: "write 256 MiB", want: []target{noSlower}, step: step{
+			run:   `dd if="$WS/large.bin" of=written bs=1M count=256`,
+			check: `cksum written`,
+		}},
+		{name: "10,000 writes of 4 KiB", want: []target{noSlower}, step: step{
+			run:   `dd if="$WS/large.bin" of=blocks bs=4k count=10000`,
+			check: `cksum blocks`,
+		}},
+	},
+}
