@@ -1,0 +1,297 @@
+package engine
+
+import (
+	"io"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/bluekeyes/go-gitdiff/gitdiff"
+)
+
+// Git's file modes.
+const (
+	gitTypeBits   fs.FileMode = 0o170000
+	gitLink       fs.FileMode = 0o120000
+	gitSubmodule  fs.FileMode = 0o160000
+	gitExecutable fs.FileMode = 0o100
+)
+
+const (
+	gitHeader = "diff --git "
+	devNull   = "/dev/null"
+)
+
+// fileDiff is one file's part of a unified diff.
+type fileDiff struct {
+	// File's text fragments are replaced by hunks, which take far less memory.
+	*gitdiff.File
+	hunks []hunk
+	// names lists what a header of diff -u may mean, likeliest first.
+	names []string
+}
+
+type hunk struct {
+	body span
+	// at is the line where the header says that the old lines start, from zero.
+	at int
+	// atStart and atEnd are set if missing context shows the hunk to touch that end of the file.
+	atStart, atEnd bool
+	// oldOpen and newOpen are set if that side's last line has no newline.
+	oldOpen, newOpen bool
+}
+
+func (d *fileDiff) op() Op {
+	switch {
+	case d.IsNew || d.IsCopy:
+		return OpAdd
+	case d.IsDelete:
+		return OpDelete
+	case d.IsRename:
+		return OpMove
+	}
+	return OpUpdate
+}
+
+// unifiedStarts lists how the output of diff and of version control tools begins.
+func unifiedStarts() []string {
+	return []string{"diff ", "--- ", "Index: ", "index ", "=== ", "Only in ", "Binary files ", "commit ", "From ", "From: ", "# HG changeset"}
+}
+
+func startsUnifiedDiff(line string) bool {
+	return slices.ContainsFunc(unifiedStarts(), func(start string) bool { return strings.HasPrefix(line, start) })
+}
+
+// lineReader hands gitdiff substrings, which saves a copy of each line.
+type lineReader struct {
+	io.Reader
+	rest string
+}
+
+func (r *lineReader) ReadString(delimiter byte) (string, error) {
+	end := strings.IndexByte(r.rest, delimiter) + 1
+	if end == 0 {
+		return "", io.EOF
+	}
+	line := r.rest[:end]
+	r.rest = r.rest[end:]
+	return line, nil
+}
+
+func parseUnified(whole string) (*Patch, error) {
+	text := trimLeft(strings.TrimPrefix(whole, byteOrderMark))
+	// A CR in a header line means that the whole diff was saved with CRLF.
+	if first, _, _ := strings.Cut(text, "\n"); strings.HasSuffix(first, "\r") {
+		text = strings.ReplaceAll(text, "\r\n", "\n")
+	}
+	if !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	// A shell's $(...) also drops the blank line that ends binary data.
+	input := text
+	if strings.Contains(text, "\nGIT binary patch\n") && !strings.HasSuffix(text, "\n\n") {
+		input += "\n"
+	}
+	files, _, err := gitdiff.Parse(&lineReader{strings.NewReader(input), input})
+	if err != nil {
+		return nil, invalidDiff(clip(strings.TrimPrefix(err.Error(), "gitdiff: "), maxEchoed))
+	}
+	s := diffScanner{text: text}
+	patch := &Patch{text: text, diffs: make([]fileDiff, len(files))}
+	for i, file := range files {
+		if patch.diffs[i], err = s.file(file); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := s.header(); err != nil {
+		return nil, err
+	}
+	if len(files) == 0 {
+		notCodex := badFirstLine(whole)
+		if notCodex.Help == "" {
+			notCodex.Help = "It is not a unified diff either: it has no file header followed by a hunk."
+		}
+		return nil, notCodex
+	}
+	return patch, nil
+}
+
+func invalidDiff(reason string) *Error {
+	return newError(ErrMalformed, "Invalid unified diff: %s", reason).
+		withHelp("Make the diff again with git diff or diff -u. The counts in each @@ line must match the lines below it.")
+}
+
+// diffScanner walks the text beside gitdiff's result, for what that leaves
+// out: where the hunks are, the names as written, and the lines that it skipped.
+type diffScanner struct {
+	text   string
+	offset int
+	// afterHunk is set while lines could still be mistaken for the last hunk's.
+	afterHunk bool
+}
+
+func (s *diffScanner) peek() string {
+	line, _, _ := strings.Cut(s.text[s.offset:], "\n")
+	return line
+}
+
+func (s *diffScanner) next() string {
+	line := s.peek()
+	s.offset = min(s.offset+len(line)+1, len(s.text))
+	return line
+}
+
+func (s *diffScanner) errorHere(reason string) *Error {
+	return invalidDiff("line " + strconv.Itoa(strings.Count(s.text[:s.offset], "\n")) + ": " + reason)
+}
+
+// rawHeader holds a file's names as written: after "diff --git", or else after "---" and "+++".
+type rawHeader struct{ git, old, updated string }
+
+// header moves to the next file's header. On the way it refuses changes that would be dropped unseen.
+func (s *diffScanner) header() (rawHeader, error) {
+	for s.offset < len(s.text) {
+		line := s.next()
+		if names, ok := strings.CutPrefix(line, gitHeader); ok {
+			s.afterHunk = false
+			return rawHeader{git: names}, nil
+		}
+		if strings.HasPrefix(line, "--- ") && strings.HasPrefix(s.peek(), "+++ ") {
+			header := rawHeader{old: headerName(line), updated: headerName(s.next())}
+			if !isHunkHeader(s.peek()) {
+				return header, s.errorHere("a file header is not followed by a hunk header such as '@@ -1,2 +1,3 @@'")
+			}
+			return header, nil
+		}
+		switch {
+		case strings.HasPrefix(line, "Binary files ") && strings.HasSuffix(line, " differ"):
+			return rawHeader{}, noBinaryData(line)
+		case line == "" || line[0] == signContext:
+		case !s.afterHunk:
+		case line != "-- " && line != "--" && (line[0] == signAdd || line[0] == signRemove || strings.HasPrefix(line, chunkMarker)):
+			return rawHeader{}, s.errorHere(quote(line) + " lies past the end of the hunk above")
+		default:
+			s.afterHunk = false
+		}
+	}
+	return rawHeader{}, nil
+}
+
+func isHunkHeader(line string) bool {
+	return strings.HasPrefix(line, "@@ -") && len(line) >= len("@@ -1 +1 @@")
+}
+
+func noBinaryData(what string) error {
+	return newError(ErrMalformed, "Invalid unified diff: it has no data for a binary file: %s", clip(what, maxEchoed)).
+		withHelp("Make the diff again with git diff --binary.")
+}
+
+func headerName(line string) string {
+	name, _, _ := strings.Cut(line[len("--- "):], "\t")
+	return unquoteName(name)
+}
+
+func unquoteName(name string) string {
+	if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' {
+		return unquoted
+	}
+	return name
+}
+
+func (s *diffScanner) file(file *gitdiff.File) (fileDiff, error) {
+	d := fileDiff{File: file}
+	header, err := s.header()
+	if err != nil {
+		return d, err
+	}
+	if header.git == "" {
+		d.names = header.candidates(file)
+	} else if half := len(header.git) / 2; header.git[half] == ' ' && header.git[:half] == header.git[half+1:] {
+		d.names = []string{unquoteName(header.git[:half])} // git diff --no-prefix
+	}
+	if header.git != "" {
+		s.skipGitHeader(file)
+	}
+	for _, fragment := range file.TextFragments {
+		d.hunks = append(d.hunks, s.hunk(fragment))
+	}
+	file.TextFragments = nil
+	s.afterHunk = !file.IsBinary
+	name := file.NewName
+	if file.IsDelete {
+		name = file.OldName
+	}
+	switch {
+	case file.OldMode&gitTypeBits == gitSubmodule || file.NewMode&gitTypeBits == gitSubmodule:
+		return d, newError(ErrRefused, "patch rejected: %s is a submodule", quote(name)).
+			withHelp("Leave it out of the diff, and check out the commit with git.")
+	case file.IsBinary && file.BinaryFragment == nil && !file.IsDelete:
+		return d, noBinaryData(name)
+	case d.op() == OpUpdate && len(d.hunks) == 0 && !file.IsBinary && file.NewMode == 0:
+		return d, s.errorHere("no hunk header such as '@@ -1,2 +1,3 @@' follows for " + quote(name))
+	}
+	if d.names == nil {
+		d.names = []string{name}
+	}
+	return d, nil
+}
+
+// skipGitHeader moves past the lines between "diff --git" and the file's content.
+func (s *diffScanner) skipGitHeader(file *gitdiff.File) {
+	starts := []string{"--- ", "+++ ", "old mode ", "new mode ", "deleted file mode ", "new file mode ",
+		"copy ", "rename ", "similarity index ", "dissimilarity index ", "index "}
+	for slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(s.peek(), start) }) {
+		s.next()
+	}
+	if file.IsBinary {
+		s.next()
+	}
+}
+
+func (s *diffScanner) hunk(fragment *gitdiff.TextFragment) hunk {
+	s.next()
+	h := hunk{
+		body:    span{start: int32(s.offset)},
+		at:      int(min(max(fragment.OldPosition, 0), MaxFileSize)),
+		atStart: fragment.OldPosition <= 1 && fragment.LeadingContext < fragment.TrailingContext,
+		atEnd:   fragment.LeadingContext > 0 && fragment.TrailingContext == 0,
+	}
+	if fragment.OldLines > 0 {
+		h.at = max(h.at-1, 0)
+	}
+	for _, line := range fragment.Lines {
+		s.next()
+		for strings.HasPrefix(s.peek(), `\ `) {
+			s.next()
+			h.oldOpen, h.newOpen = h.oldOpen || line.Old(), h.newOpen || line.New()
+			h.atEnd = true
+		}
+	}
+	h.body.end = int32(s.offset)
+	return h
+}
+
+// candidates lists the files that a header of diff -u may mean. Unlike git's,
+// it does not say whether its first directories belong to the path.
+func (h rawHeader) candidates(file *gitdiff.File) []string {
+	oldTop, oldRest, _ := strings.Cut(h.old, "/")
+	newTop, newRest, _ := strings.Cut(h.updated, "/")
+	var names []string
+	switch {
+	case h.old == devNull && newTop == "b" && newRest != "":
+		return []string{newRest}
+	case h.updated == devNull && oldTop == "a" && oldRest != "":
+		return []string{oldRest}
+	case oldTop == "a" && newTop == "b" && oldRest == newRest && oldRest != "":
+		return []string{newRest}
+	case oldTop != newTop && oldRest == newRest && oldRest != "":
+		names = []string{newRest} // two trees were compared
+	}
+	for _, name := range []string{file.NewName, file.OldName, h.old} {
+		if name != "" && name != devNull {
+			names = append(names, name)
+		}
+	}
+	return names
+}
