@@ -1,0 +1,144 @@
+package patchctl
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"patchfs/delta"
+)
+
+// Client uses the .turn directory of a mounted overlay. It holds nothing open
+// and is safe for concurrent use.
+//
+// A request that is answered but fails or is refused returns its Result and an
+// *Error. One that needs approval blocks until the owner decides.
+type Client struct {
+	dir  string
+	root string
+}
+
+// NewClient returns a client for a .turn directory, such as "mnt/.turn".
+func NewClient(turnDir string) *Client { return &Client{dir: turnDir} }
+
+// Apply applies a patch, all or nothing.
+func (c *Client) Apply(r Request) (Result, error) { return c.send(EndpointApply, r) }
+
+// Verify changes nothing. Its result carries the diff that the patch would make.
+func (c *Client) Verify(r Request) (Result, error) { return c.send(EndpointVerify, r) }
+
+// Exec applies the patch in a command line that calls apply_patch. For any
+// other command it fails with ENOEXEC. Nothing is ever executed.
+func (c *Client) Exec(r Request) (Result, error) { return c.send(EndpointExec, r) }
+
+// NextTurn ends the turn and starts one with that label, which may be empty.
+func (c *Client) NextTurn(label string) (Result, error) {
+	// A line break would end the command and start another.
+	return c.control("next " + strings.Join(strings.Fields(label), " "))
+}
+
+// Undo takes back the latest turn that changed something, unless the owner made it.
+func (c *Client) Undo() (Result, error) { return c.control("undo") }
+
+// Redo reverses Undo.
+func (c *Client) Redo() (Result, error) { return c.control("redo") }
+
+// Diff returns the net diff of the current turn.
+func (c *Client) Diff() ([]byte, error) { return c.read("diff") }
+
+// TurnDiff returns the net diff of any turn that is still kept.
+func (c *Client) TurnDiff(turn int) ([]byte, error) {
+	return c.read("turns", strconv.Itoa(turn), "diff")
+}
+
+// Uncommitted returns the net diff of everything uncommitted.
+func (c *Client) Uncommitted() ([]byte, error) { return c.read("uncommitted") }
+
+// Status returns one line per uncommitted path.
+func (c *Client) Status() ([]byte, error) { return c.read("status") }
+
+// Deltas returns the sequence numbers of the patch requests on record.
+func (c *Client) Deltas() (Span, error) {
+	entries, err := os.ReadDir(filepath.Join(c.dir, "deltas"))
+	span := Span{First: 1}
+	for i, entry := range entries {
+		seq := leadingNumber(entry.Name())
+		if i == 0 {
+			span.First = seq
+		}
+		span = Span{First: min(span.First, seq), Last: max(span.Last, seq)}
+	}
+	return span, err
+}
+
+// Delta returns the record of one patch request.
+func (c *Client) Delta(seq int) (delta.Record, error) {
+	var record delta.Record
+	data, err := c.read("deltas", deltaName(seq, "json"))
+	if err == nil {
+		err = json.Unmarshal(data, &record)
+	}
+	return record, err
+}
+
+// DeltaDiff returns what one patch request changed.
+func (c *Client) DeltaDiff(seq int) ([]byte, error) {
+	return c.read("deltas", deltaName(seq, "diff"))
+}
+
+func (c *Client) read(names ...string) ([]byte, error) {
+	return os.ReadFile(filepath.Join(c.dir, filepath.Join(names...)))
+}
+
+func (c *Client) control(command string) (Result, error) {
+	return c.exchange(EndpointControl, []byte(command+"\n"))
+}
+
+func (c *Client) send(endpoint Endpoint, r Request) (Result, error) {
+	r.Root = cmp.Or(r.Root, delta.Path(c.root))
+	if !utf8.ValidString(r.Patch) {
+		r.Patch, r.PatchBase64 = "", []byte(r.Patch)
+	}
+	if !utf8.ValidString(r.ID + r.Script + strings.Join(r.Argv, " ")) {
+		return Result{}, errors.New("an id or a command line must be UTF-8; send other bytes as a patch")
+	}
+	var message bytes.Buffer
+	encoder := json.NewEncoder(&message)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(r); err != nil {
+		return Result{}, err
+	}
+	return c.exchange(endpoint, message.Bytes())
+}
+
+func (c *Client) exchange(endpoint Endpoint, message []byte) (Result, error) {
+	path := filepath.Join(c.dir, string(endpoint))
+	// os.OpenFile would also set up the poller, which a short-lived process notices.
+	fd, err := syscall.Open(path, syscall.O_RDWR|syscall.O_CLOEXEC|openWithoutFlush, 0)
+	if err != nil {
+		return Result{}, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	file := os.NewFile(uintptr(fd), path)
+	defer file.Close()
+	_, writeErr := file.Write(message)
+	// Stopping at the reply's newline saves the read that would find its end.
+	reply, readErr := bufio.NewReaderSize(file, 32<<10).ReadBytes('\n')
+	if readErr != nil {
+		return Result{}, fmt.Errorf("patchfs gave no result; check that the overlay is still mounted: %w", cmp.Or(writeErr, readErr))
+	}
+	var result Result
+	if err := json.Unmarshal(reply, &result); err != nil {
+		return Result{}, fmt.Errorf("read the result from %s: %w", path, err)
+	}
+	return result, result.Err()
+}

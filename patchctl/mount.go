@@ -1,0 +1,120 @@
+package patchctl
+
+import (
+	"errors"
+	"fmt"
+	iofs "io/fs"
+	"log/slog"
+	"os"
+	"os/exec"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+)
+
+// Options configures Mount.
+type Options struct {
+	// Name is the mount's source in the mount table. Its type is fuse.patchctl.
+	Name string
+	// AllowOther lets every user who can reach the directory use it.
+	AllowOther bool
+	// Log may be nil.
+	Log *slog.Logger
+}
+
+// Server is a mounted control directory.
+type Server struct {
+	dir  string
+	done chan struct{}
+}
+
+// Mount serves backend at dir, an existing directory, and returns once it answers.
+func Mount(backend Backend, dir string, opts Options) (*Server, error) {
+	log := opts.Log
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	tree := &tree{
+		backend: backend,
+		log:     log,
+		owner:   fuse.Owner{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())},
+	}
+	server, err := fs.Mount(dir, tree.root(), &fs.Options{MountOptions: fuse.MountOptions{
+		Name:       "patchctl",
+		FsName:     opts.Name,
+		AllowOther: opts.AllowOther,
+		Logger:     slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		// Root mounts without starting fusermount3.
+		DirectMount: true,
+		// These save a GETXATTR per write and a SETATTR per shell redirection.
+		DisableXAttrs:     true,
+		ExtraCapabilities: fuse.CAP_ATOMIC_O_TRUNC,
+		// Listing a directory must not make a node for each of its entries.
+		DisableReadDirPlus: true,
+		DisableSplice:      true,
+	}})
+	if err != nil {
+		return nil, fmt.Errorf("mount the control files at %s: %w", dir, err)
+	}
+	s := &Server{dir: dir, done: make(chan struct{})}
+	go func() {
+		server.Wait()
+		close(s.done)
+	}()
+	return s, nil
+}
+
+// Done is closed when the kernel ends the connection.
+func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Close detaches the directory. Descriptors that are still open, such as that
+// of a `tail -f`, are served until they close or the process ends.
+func (s *Server) Close() error {
+	select {
+	case <-s.done:
+		return nil
+	default:
+	}
+	if syscall.Unmount(s.dir, syscall.MNT_DETACH) == nil {
+		return nil
+	}
+	if out, err := exec.Command("fusermount3", "-u", "-z", s.dir).CombinedOutput(); err != nil {
+		return fmt.Errorf("unmount %s: %w: %s", s.dir, err, out)
+	}
+	return nil
+}
+
+// forever is the timeout of names and attributes that never change.
+const forever = 365 * 24 * time.Hour
+
+// tree is what all nodes of one mount share.
+type tree struct {
+	backend Backend
+	log     *slog.Logger
+	owner   fuse.Owner
+	// generation tells apart the nodes that one name has had.
+	generation atomic.Uint64
+}
+
+func (t *tree) describe(attr *fuse.Attr, mode uint32, size int64) {
+	now := time.Now()
+	attr.SetTimes(&now, &now, &now)
+	attr.Mode, attr.Size, attr.Nlink, attr.Owner = mode, uint64(size), 1, t.owner
+}
+
+func (t *tree) errno(err error) syscall.Errno {
+	var errno syscall.Errno
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &errno):
+		return errno
+	case errors.Is(err, iofs.ErrNotExist):
+		return syscall.ENOENT
+	}
+	t.log.Error("a control file failed", "error", err)
+	return syscall.EIO
+}
