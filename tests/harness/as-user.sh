@@ -32,6 +32,8 @@ cd "$scratch/src/$(realpath --relative-to="$checkout" .)"
 chown -R "$user:" "$scratch"
 chmod 755 "$scratch"
 
+# As under systemd. The peer groups are new, so nothing propagates outside.
+mount --make-rshared /
 mount -t tmpfs tmpfs "$scratch/dev"
 mknod -m 666 "$scratch/dev/fuse" c 10 229
 mount --bind "$scratch/dev/fuse" /dev/fuse

@@ -28,6 +28,7 @@ type Env struct {
 
 	t        testing.TB
 	watchdog *time.Timer
+	owned    []string
 }
 
 // New returns an Env that is cleaned up with t.
@@ -47,6 +48,7 @@ func New(t testing.TB) *Env {
 		Runtime:    filepath.Join(root, "run"),
 		Home:       filepath.Join(root, "home"),
 		t:          t,
+		owned:      []string{root},
 	}
 	Check(t, os.Mkdir(e.Workspace, 0o755))
 	Check(t, os.Mkdir(e.Home, 0o755))
@@ -82,6 +84,9 @@ func reachablePath() string {
 
 // SetTimeout gives the test d from now before it counts as hung.
 func (e *Env) SetTimeout(d time.Duration) { e.watchdog.Reset(d) }
+
+// AlsoOwn has a directory outside Root unmounted and removed with it.
+func (e *Env) AlsoOwn(dir string) { e.owned = append(e.owned, dir) }
 
 // Path joins elements to Root.
 func (e *Env) Path(elements ...string) string {

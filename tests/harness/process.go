@@ -115,10 +115,14 @@ func (e *Env) endHang() {
 func (e *Env) cleanUp() {
 	e.watchdog.Stop()
 	e.stopProcesses()
-	e.unmountBelow(e.Root)
+	for _, dir := range e.owned {
+		e.unmountBelow(dir)
+	}
 	e.checkLogs()
-	if err := removeAll(e.Root); err != nil {
-		e.t.Error(err)
+	for _, dir := range e.owned {
+		if err := removeAll(dir); err != nil {
+			e.t.Error(err)
+		}
 	}
 }
 
