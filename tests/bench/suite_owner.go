@@ -67,3 +67,31 @@ var runSuite = suite{
 		}},
 	},
 }
+
+const pastWatchLimit = ours + ", past the inotify watch limit"
+
+var promptly = []target{under(ours, 100), under(pastWatchLimit, 100)}
+
+var ownerSuite = suite{
+	name: "owner", title: "Until the owner's edit shows in the mount", commits: true,
+	sides: []side{
+		{contender: patchfs, fixture: tree},
+		{label: "past the inotify watch limit", fixture: tree, contender: inUserNamespace(contender{
+			name: ours, mount: `echo 1 >/proc/sys/user/max_inotify_watches && ` + patchfs.mount,
+		})},
+	},
+	rows: []row{
+		{name: "an edit", repeat: 9, want: promptly, step: step{
+			before: `cat os/file.go`,
+			run:    `echo "$I" >"$WS/os/file.go" && until read -r line <os/file.go && test "$line" = "$I"; do :; done`,
+		}},
+		{name: "a new file", repeat: 9, want: promptly, step: step{
+			before: `test ! -e "os/new$I"`,
+			run:    `: >"$WS/os/new$I" && until test -e "os/new$I"; do :; done`,
+		}},
+		{name: "a deletion", repeat: 9, follows: true, want: promptly, step: step{
+			before: `test -e "os/new$I"`,
+			run:    `rm "$WS/os/new$I" && while test -e "os/new$I"; do :; done`,
+		}},
+	},
+}

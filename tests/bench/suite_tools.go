@@ -3,10 +3,10 @@ package main
 // agentTurn defines `turn`, given `apply` and `show_diff`. The tree is built as the standard library of
 // a GOROOT made around it, with a warm build cache. Each patch adds a constant that no build has seen.
 const agentTurn = `
-	packages='container/heap container/list container/ring encoding/ascii85 encoding/base32 encoding/csv
+	packages='container/heap container/list container/ring encoding/ascii85 encoding/base32 encoding/hex
 		encoding/pem hash/adler32 text/scanner text/tabwriter'
 	build() {
-		GOROOT="${PWD%/src}" go build $packages && GOROOT="${PWD%/src}" go test -count=1 container/list encoding/csv
+		GOROOT="${PWD%/src}" go build $packages && GOROOT="${PWD%/src}" go test -count=1 container/list encoding/hex
 	}
 	turn() {
 		rg -n 'func NewReader' . | sort &&

@@ -1,0 +1,80 @@
+package tests
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+
+	"patchfs/tests/harness"
+)
+
+// The scripts run beside ws/ and mnt/. The agent changes `mine` and caches everything else, missing
+// names included; then the owner edits the workspace.
+const (
+	editsWorkspace = `cd ws; mkdir -p noise moved/sub $(seq -f d%g 20)
+		for name in mine patched same-size grown saved deleted mode branch retyped moved/sub/f; do echo one >$name; done
+		for dir in d*/; do echo one >$dir/f; done; ln -s one link; touch noise/a noise/b
+		git init -q -b main; git add -A; git commit -qm one
+		git checkout -qb other; echo other >branch; mkdir added; echo other >added/f; git add -A; git commit -qm other; git checkout -q main`
+	editsAgent = `patchfs mount ws mnt; echo agent >>mnt/mine
+		diff -r --no-dereference -x mine ws mnt; [ ! -e mnt/new ]; [ ! -e mnt/added ]; [ ! -e mnt/d20/new ]`
+	editsOwner = `cd ws; git checkout -q other
+		echo owner >mine; echo two >same-size; echo more >>grown; sed -i s/one/saved/ saved; rm deleted; chmod 755 mode
+		echo new >new; mkdir -p fresh/sub; echo new >fresh/sub/f; mv moved renamed; rm retyped; mkdir retyped; ln -sfn two link
+		for dir in d*/; do echo two >$dir/f; echo new >$dir/new; done; rm -r d1`
+	editsShow = `shows() {
+			diff -r --no-dereference -x mine ws mnt && [ -x mnt/mode ] && [ ! -e mnt/deleted ] && [ ! -e mnt/moved ] && [ ! -e mnt/d1 ]
+		}
+		for try in $(seq 200); do shows >/dev/null 2>&1 && break; sleep 0.05; done; shows >&2
+		is "$(cat mnt/mine)" $'one\nagent'
+		is "$(patchfs -C mnt diff --all --name-status | tr '\t' ' ')" "M mine"
+		is "$(grep ^diff mnt/.turn/diff)" "diff --git a/mine b/mine"`
+	// Nothing waits between the owner's write and the patch.
+	editsPatch = `patch() { printf '*** Begin Patch\n*** Update File: %s\n-%s\n+agent\n*** End Patch\n' "$@"; }
+		for file in patched $(seq -f d%g/f 2 20); do
+			old=$(cat mnt/$file); echo own >ws/$file
+			fails_with "Failed to find" env -C mnt apply_patch "$(patch $file $old)"
+			echo OWN >ws/$file; patch $file OWN >mnt/.turn/apply
+			is "$(cat mnt/$file)" agent
+		done`
+)
+
+func TestWorkspaceEdits(t *testing.T) {
+	e := harness.New(t)
+	for _, script := range []string{editsWorkspace, editsAgent, editsOwner, editsShow, editsPatch} {
+		e.Sh(e.Root, bashAssertions+script)
+	}
+}
+
+func TestWorkspaceEditsPastInotifyLimits(t *testing.T) {
+	for _, limit := range []struct {
+		name  string
+		value int
+	}{{"max_inotify_watches", 5}, {"max_inotify_instances", 0}} {
+		t.Run(limit.name, func(t *testing.T) {
+			e := harness.New(t)
+			sh := inUserNamespace(t, e)
+			lower := fmt.Sprintf("echo %d >/proc/sys/user/%s", limit.value, limit.name)
+			for _, script := range []string{lower, editsWorkspace, editsAgent, editsOwner, editsShow, editsPatch} {
+				sh(e.Root, script)
+			}
+		})
+	}
+}
+
+func TestWorkspaceEditsAfterQueueOverflow(t *testing.T) {
+	e := harness.New(t)
+	e.Sh(e.Root, editsWorkspace)
+	e.Sh(e.Root, editsAgent)
+	daemon := e.DaemonPID()
+	harness.Check(t, syscall.Kill(daemon, syscall.SIGSTOP))
+	// The kernel merges equal events in a row, so two files take turns. Every later event is lost.
+	flooded := e.Run(e.Root, "bash", "-ec", `exec 3>>ws/noise/a 4>>ws/noise/b
+		for n in $(seq "$(cat /proc/sys/fs/inotify/max_queued_events)"); do echo >&3; echo >&4; done; `+editsOwner)
+	harness.Check(t, syscall.Kill(daemon, syscall.SIGCONT))
+	if flooded.Code != 0 {
+		t.Fatal(flooded)
+	}
+	e.Sh(e.Root, bashAssertions+editsShow)
+	e.Sh(e.Root, bashAssertions+editsPatch)
+}
