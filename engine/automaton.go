@@ -27,31 +27,27 @@ type patternEnd struct {
 
 // newAutomaton inserts all patterns one letter at a time, so that a state's
 // failure link exists before the state does.
-func newAutomaton(patterns []pattern, letter func(line string) uint64) *automaton {
-	type insertion struct {
-		id   int
-		rest body
-	}
-	size := 1
-	active := make([]insertion, 0, len(patterns))
+func newAutomaton(patterns []pattern, unread []string, letter func(line string) uint64) *automaton {
+	longest := 0
+	active := make([]int32, 0, len(patterns))
 	for id, p := range patterns {
-		size += p.length
+		longest, unread[id] = max(longest, p.length), p.lines.rest
 		if p.length > 0 {
-			active = append(active, insertion{id, p.lines})
+			active = append(active, int32(id))
 		}
 	}
-	a := &automaton{states: make([]state, 1, size), branches: map[uint64]int32{}, ends: make([]patternEnd, len(patterns))}
+	a := &automaton{states: make([]state, 1, longest+1), branches: map[uint64]int32{}, ends: make([]patternEnd, len(patterns))}
 	for depth := 1; len(active) > 0; depth++ {
-		for i := range active {
-			line, _ := active[i].rest.nextOld()
-			end := &a.ends[active[i].id]
-			end.state = a.insert(end.state, letter(line))
+		for _, id := range active {
+			lines := body{unread[id], patterns[id].lines.keepCR}
+			line, _ := lines.nextOld()
+			a.ends[id].state, unread[id] = a.insert(a.ends[id].state, letter(line)), lines.rest
 		}
 		longer := active[:0]
-		for _, in := range active {
-			a.ends[in.id].deeper = int32(len(a.states))
-			if patterns[in.id].length > depth {
-				longer = append(longer, in)
+		for _, id := range active {
+			a.ends[id].deeper = int32(len(a.states))
+			if patterns[id].length > depth {
+				longer = append(longer, id)
 			}
 		}
 		active = longer

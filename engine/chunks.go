@@ -87,7 +87,7 @@ func expectsBOM(lines body) bool {
 
 func (p *chunkPlacer) register(patch string, chunks []chunk) {
 	p.chunks = make([]chunkSearch, len(chunks))
-	p.patterns = make([]pattern, 0, len(chunks))
+	p.patterns = make([]pattern, 0, 2*len(chunks))
 	for i, c := range chunks {
 		s := chunkSearch{number: i + 1, lines: body{rest: c.body.in(patch)}, endOfFile: c.endOfFile, headers: len(p.patterns)}
 		s.old, s.updated = s.lines.sides()
@@ -238,10 +238,10 @@ func (p *chunkPlacer) warn(at placement) {
 	if strings.TrimSpace(at.chunk.lines.rest) == "" {
 		return
 	}
-	if at.level != exact {
+	if at.level != exact && p.warnings.admit() {
 		p.warnings.add("%s: chunk %d matched loosely at line %d, ignoring %s", p.name, at.chunk.number, at.at+1, at.level.ignoring())
 	}
-	if at.rival != 0 {
+	if at.rival != 0 && p.warnings.admit() {
 		p.warnings.add("%s: chunk %d is ambiguous: it was applied at line %d but also matches at line %d",
 			p.name, at.chunk.number, at.at+1, at.rival+1)
 	}

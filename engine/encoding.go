@@ -46,7 +46,7 @@ func utf8Fault(text string) string {
 		if !utf8.FullRuneInString(text[i:]) {
 			return fmt.Sprintf("incomplete utf-8 byte sequence from index %d", i)
 		}
-		for !utf8.FullRuneInString(text[i : i+size+1]) {
+		for i+size < len(text) && !utf8.FullRuneInString(text[i:i+size+1]) {
 			size++
 		}
 		return fmt.Sprintf("invalid utf-8 sequence of %d bytes from index %d", size, i)

@@ -6,7 +6,7 @@ import (
 )
 
 // Kind is the class of an [Error]. Test for one with errors.Is.
-type Kind string
+type Kind string //nolint:errname // only its constants are used as errors
 
 // The kinds of failure.
 const (

@@ -13,12 +13,18 @@ type warnings struct {
 	omitted int
 }
 
-func (w *warnings) add(format string, args ...any) {
+// admit reports whether one more warning is shown, and counts it if not.
+func (w *warnings) admit() bool {
 	if len(w.shown) == maxWarnings {
 		w.omitted++
-		return
 	}
-	w.shown = append(w.shown, fmt.Sprintf(format, args...))
+	return len(w.shown) < maxWarnings
+}
+
+func (w *warnings) add(format string, args ...any) {
+	if w.admit() {
+		w.shown = append(w.shown, fmt.Sprintf(format, args...))
+	}
 }
 
 func (w *warnings) list() []string {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"hash/maphash"
-	"iter"
 	"math/bits"
 )
 
@@ -20,6 +19,7 @@ type finder struct {
 	// wanted has a bit for each line that may equal a pattern's at some level.
 	// It spares the pass for each level from hashing the others.
 	wanted   []uint32
+	unread   []string // scratch space of newAutomaton
 	automata [leniencies]*automaton
 }
 
@@ -58,12 +58,10 @@ func (f *finder) find(id, from int) (match, bool) {
 		if !ok || last < from {
 			continue
 		}
-		if first >= from {
-			return match{first, level, last}, true
+		if first < from {
+			_, first = f.around(id, level, from, from)
 		}
-		for at := range f.matches(id, level, from) {
-			return match{at, level, last}, true
-		}
+		return match{first, level, last}, true
 	}
 	return match{}, false
 }
@@ -82,23 +80,28 @@ func (f *finder) findAtEnd(id, from int) (match, bool) {
 	return match{}, false
 }
 
-// matches yields every start of a pattern from a line on.
-func (f *finder) matches(id int, level leniency, from int) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		a := f.automaton(level)
-		end, current := a.ends[id], int32(0)
-		for n, rest := from, f.text.from(from); rest != ""; n++ {
-			var line string
-			line, rest = f.text.cut(rest)
-			current = a.step(current, f.hash(line, level))
-			for current >= end.deeper {
-				current = a.states[current].fail
-			}
-			if current == end.state && !yield(n+1-f.patterns[id].length) {
-				return
-			}
+// around returns a pattern's last start in the lines [from, line), or -1, and
+// its first start from line on. The caller knows that there is one.
+func (f *finder) around(id int, level leniency, from, line int) (before, after int) {
+	a := f.automaton(level)
+	end, current := a.ends[id], int32(0)
+	before = -1
+	for start, rest := from+1-f.patterns[id].length, f.text.from(from); rest != ""; start++ {
+		var next string
+		next, rest = f.text.cut(rest)
+		current = a.step(current, f.hash(next, level))
+		for current >= end.deeper {
+			current = a.states[current].fail
 		}
+		if current != end.state {
+			continue
+		}
+		if start >= line {
+			return before, start
+		}
+		before = start
 	}
+	panic("engine: the automaton lost a match")
 }
 
 func (f *finder) matchesAt(id, at int, level leniency) bool {
@@ -129,8 +132,9 @@ func (f *finder) automaton(level leniency) *automaton {
 	}
 	if f.wanted == nil {
 		f.markWanted()
+		f.unread = make([]string, len(f.patterns))
 	}
-	a := newAutomaton(f.patterns, func(line string) uint64 { return f.hash(line, level) })
+	a := newAutomaton(f.patterns, f.unread, func(line string) uint64 { return f.hash(line, level) })
 	current, next := int32(0), int32(0)
 	for block, wanted := range f.wanted {
 		rest := f.text.data[f.text.blocks[block]:]

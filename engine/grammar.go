@@ -158,6 +158,9 @@ func (g *grammar) readUpdate(op *operation, line, marker string, at span) error 
 	case opensChunk && last.body.empty():
 		last.headers.extend(at)
 	case opensChunk:
+		if len(op.chunks) == cap(op.chunks) { // doubling leaves less garbage than append's growth
+			op.chunks = slices.Grow(op.chunks, len(op.chunks)+1)
+		}
 		op.chunks = append(op.chunks, chunk{headers: at})
 	case last.endOfFile:
 		if marker != "" {
@@ -208,11 +211,18 @@ func invalidPatch(reason string) *Error { return newError(ErrMalformed, "Invalid
 // badFirstLine is the error for a text that is no patch at all.
 func badFirstLine(text string) *Error {
 	err := invalidPatch("The first line of the patch must be '" + beginMarker + "'")
-	if isUTF16(text) {
+	switch first, _, _ := strings.Cut(trimLeft(text), "\n"); {
+	case isUTF16(text):
 		return err.withHelp("The patch is encoded as UTF-16. Save it as UTF-8 and try again.")
+	case hasLoneCR(first):
+		return err.withHelp("The patch's lines end with CR alone. Save it with LF or CRLF and try again.")
+	case strings.HasPrefix(first, beginMarker+`\n`):
+		return err.withHelp(`The patch has a backslash and an n where its newlines belong. Pass it in a heredoc.`)
 	}
 	return err
 }
+
+func hasLoneCR(line string) bool { return strings.Contains(trimRight(line), "\r") }
 
 func badLastLine() *Error {
 	return invalidPatch("The last line of the patch must be '" + endMarker + "'")

@@ -30,7 +30,7 @@ func (v *verifier) operation(op *operation) error {
 }
 
 func (v *verifier) add(op *operation) error {
-	at, err := v.locate(op.path, false)
+	at, err := v.locate(op.path)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (v *verifier) put(change Change, at place, data []byte, perm fs.FileMode) e
 }
 
 func (v *verifier) delete(op *operation) error {
-	at, err := v.locate(op.path, false)
+	at, err := v.locate(op.path)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (v *verifier) discard(at place) error {
 
 // source resolves a path to a link or regular file. If follow is set, file is the regular file behind a link.
 func (v *verifier) source(spelled string, follow bool) (entry, file place, err error) {
-	if entry, err = v.locate(spelled, false); err != nil {
+	if entry, err = v.locate(spelled); err != nil {
 		return entry, entry, err
 	}
 	if file = entry; entry.node.isLink() && follow {

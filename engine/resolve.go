@@ -92,13 +92,13 @@ func (t *tree) fold(spelled string) (string, error) {
 	return folded, nil
 }
 
-// locate resolves a path of the patch. A link in last place is followed only on request.
-func (t *tree) locate(spelled string, follow bool) (place, error) {
+// locate resolves a path of the patch. A link in last place is not followed.
+func (t *tree) locate(spelled string) (place, error) {
 	folded, err := t.fold(spelled)
 	if err != nil {
 		return place{}, err
 	}
-	return t.resolve(folded, follow)
+	return t.resolve(folded, false)
 }
 
 // walk is a resolution under way.

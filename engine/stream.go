@@ -65,16 +65,20 @@ func (p *Parser) Feed(data []byte) (int, error) {
 // A unified diff has no such mark and is never done.
 func (p *Parser) Done() bool { return p.grammar.ended && p.err == nil }
 
+// Unified reports that the text so far is a unified diff, which ends where the input does.
+func (p *Parser) Unified() bool { return p.stage == inUnifiedDiff }
+
 // Finish returns the patch, once it is done or the input has ended.
 func (p *Parser) Finish() (*Patch, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	if p.stage != inCodexPatch {
-		if p.stage == inUnifiedDiff {
-			return parseUnified(p.text.String())
-		}
+	switch p.stage {
+	case beforePatch:
 		return nil, unfinished()
+	case inUnifiedDiff:
+		return parseUnified(p.text.String())
+	case inCodexPatch:
 	}
 	if !p.Done() {
 		last := strings.TrimSpace(p.text.String()[p.lineStart:])
@@ -180,29 +184,38 @@ func (p *Parser) peekLine() error {
 
 func (p *Parser) mayBecomeValid(line string) bool {
 	text := trimLeft(line)
-	if !utf8.FullRuneInString(text) && !isUTF16(line) {
+	if mayBeBlank(text) {
 		return true
 	}
 	if p.stage == beforePatch {
-		return mayStartWith(text, slices.Concat(wrapperStarts(), unifiedStarts(), []string{beginMarker})...)
+		return mayBe(text, append(wrapperStarts(), beginMarker)...) || mayStartWith(text, unifiedStarts()...) && !hasLoneCR(text)
 	}
 	if p.grammar.inUpdate() {
-		if mayStartWith(line, " ", "-", "+", chunkMarker, moveMarker, endOfFileMarker) ||
-			!p.held.empty() && mayStartWith(line, wrapperEnd) {
+		if mayStartWith(line, " ", "-", "+", chunkMarker+" ", moveMarker) || mayBe(line, chunkMarker, endOfFileMarker) ||
+			!p.held.empty() && mayBe(line, wrapperEnd) {
 			return true
 		}
 	} else if op := p.grammar.current(); op != nil && op.op == OpAdd && line[0] == signAdd {
 		return true
 	}
-	return mayStartWith(text, endMarker, addMarker, deleteMarker, updateMarker, environmentMarker)
+	return mayBe(text, endMarker) || mayStartWith(text, addMarker, deleteMarker, updateMarker, environmentMarker)
 }
 
 // mayStartWith reports whether text starts with one of the prefixes, or could once it is longer.
 func mayStartWith(text string, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool {
-		return strings.HasPrefix(text, prefix) || strings.HasPrefix(prefix, text)
+	return startsWithAny(text, prefixes) || mayBe(text, prefixes...)
+}
+
+// mayBe reports whether text is one of the markers and whitespace, or could be once it is longer.
+func mayBe(text string, markers ...string) bool {
+	return slices.ContainsFunc(markers, func(marker string) bool {
+		rest, whole := strings.CutPrefix(text, marker)
+		return whole && mayBeBlank(rest) || strings.HasPrefix(marker, text)
 	})
 }
+
+// mayBeBlank allows for a last character that has not arrived in full.
+func mayBeBlank(text string) bool { return !utf8.FullRuneInString(trimLeft(text)) }
 
 // Trailer skips the text that belongs to a finished request: blank lines, a
 // closing EOF and repeated end markers. The zero value is ready for use.
@@ -222,7 +235,7 @@ func (t *Trailer) Skip(data []byte) (next []byte) {
 		line, rest, complete := bytes.Cut(data, []byte("\n"))
 		text := trimLeft(string(line[:min(len(line), maxPeek)]))
 		belongs := len(line) <= maxPeek && isTrailer(text) || len(bytes.TrimSpace(line)) == 0
-		mayBelong := !utf8.FullRuneInString(text) || strings.HasPrefix(endMarker, text) || strings.HasPrefix(wrapperEnd, text)
+		mayBelong := mayBeBlank(text) || mayBe(text, endMarker, wrapperEnd)
 		switch {
 		case !complete && (belongs || mayBelong && len(line) <= maxPeek):
 			t.partial = []byte(text)

@@ -60,9 +60,10 @@ func newText(data string, split splitting, bomIsText bool) *text {
 func (t *text) cut(data string) (line, rest string) {
 	if t.split == atAnyEnding {
 		for i := range len(data) {
-			if data[i] == '\r' {
+			switch data[i] {
+			case '\r':
 				return data[:i], strings.TrimPrefix(data[i+1:], "\n")
-			} else if data[i] == '\n' {
+			case '\n':
 				return data[:i], data[i+1:]
 			}
 		}

@@ -2,18 +2,17 @@ package engine
 
 import (
 	"bytes"
-	"crypto/sha1" //nolint:gosec // git's object ids
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/bluekeyes/go-gitdiff/gitdiff"
+
+	"patchfs/delta"
 )
 
 // applyHunks returns a file's content after the hunks of a unified diff. Lines
-// must match exactly, but may have moved, and may differ from the diff in CRLF.
+// must match exactly, but may have moved, and may have other endings than in the diff.
 func applyHunks(patch string, hunks []hunk, data []byte, file target) ([]byte, error) {
 	content := view(data)
 	if isUTF16(content) {
@@ -21,8 +20,12 @@ func applyHunks(patch string, hunks []hunk, data []byte, file target) ([]byte, e
 	}
 	p := hunkPlacer{target: file, patch: patch, hunks: hunks}
 	edits, err := p.place(content, atLF)
-	if err != nil && (strings.Contains(content, "\r\n") || p.hasCRLF()) {
-		if edits, err = p.place(content, atLFOrCRLF); err == nil {
+	if err != nil && (strings.Contains(content, "\r") || p.hasCRLF()) {
+		split := atLFOrCRLF
+		if !strings.Contains(content, "\n") {
+			split = atAnyEnding
+		}
+		if edits, err = p.place(content, split); err == nil {
 			file.warnings.add("%s: the diff's line endings differ from the file's, which were kept", file.name)
 		}
 	}
@@ -110,15 +113,9 @@ func (p *hunkPlacer) locateHunk(id, cursor, expected int) (int, bool) {
 	if last <= expected || first == last {
 		return last, true
 	}
-	before := -1
-	for at := range p.matches(id, exact, cursor) {
-		if at >= expected {
-			if before < 0 || at-expected < expected-before {
-				return at, true
-			}
-			break
-		}
-		before = at
+	before, after := p.around(id, exact, cursor, expected)
+	if before < 0 || after-expected < expected-before {
+		return after, true
 	}
 	return before, true
 }
@@ -145,22 +142,12 @@ func (p *hunkPlacer) explain(id, cursor int) *Error {
 // has no context, so the blob id in its header has to vouch for the old content.
 func applyBinary(d *fileDiff, data []byte, file target) ([]byte, error) {
 	mismatch := newError(ErrMismatch, "Failed to apply the binary patch to %s", file.absolute)
-	if !d.IsNew && !hasBlobID(data, d.OldOIDPrefix) {
-		return nil, mismatch.withHelp("%s is not the version that the diff was made from. Make the diff again.", file.name)
+	if !d.IsNew && d.OldOIDPrefix != string(delta.BlobID(data)) {
+		return nil, mismatch.withHelp("%s does not have the SHA-1 blob id in the diff's index line. Make the diff again.", file.name)
 	}
 	out := bytes.NewBuffer([]byte{})
 	if err := gitdiff.Apply(out, bytes.NewReader(data), d.File, gitdiff.WithMaxBinaryFragmentBytes(MaxFileSize)); err != nil {
 		return nil, mismatch.withHelp("%s: %v. Make the diff again.", file.name, err)
 	}
 	return out.Bytes(), nil
-}
-
-func hasBlobID(data []byte, prefix string) bool {
-	sum := sha1.New() //nolint:gosec // git's object ids
-	if len(prefix) == 2*sha256.Size {
-		sum = sha256.New()
-	}
-	sum.Write(fmt.Appendf(nil, "blob %d\x00", len(data)))
-	sum.Write(data)
-	return prefix != "" && strings.HasPrefix(hex.EncodeToString(sum.Sum(nil)), prefix)
 }

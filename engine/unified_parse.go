@@ -60,7 +60,11 @@ func unifiedStarts() []string {
 }
 
 func startsUnifiedDiff(line string) bool {
-	return slices.ContainsFunc(unifiedStarts(), func(start string) bool { return strings.HasPrefix(line, start) })
+	return startsWithAny(line, unifiedStarts()) && !hasLoneCR(line)
+}
+
+func startsWithAny(line string, starts []string) bool {
+	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(line, start) })
 }
 
 // lineReader hands gitdiff substrings, which saves a copy of each line.
@@ -241,7 +245,7 @@ func (s *diffScanner) file(file *gitdiff.File) (fileDiff, error) {
 func (s *diffScanner) skipGitHeader(file *gitdiff.File) {
 	starts := []string{"--- ", "+++ ", "old mode ", "new mode ", "deleted file mode ", "new file mode ",
 		"copy ", "rename ", "similarity index ", "dissimilarity index ", "index "}
-	for slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(s.peek(), start) }) {
+	for startsWithAny(s.peek(), starts) {
 		s.next()
 	}
 	if file.IsBinary {

@@ -69,7 +69,7 @@ func (v *verifier) name(p *plan, d *fileDiff) {
 	name := d.names[0]
 	if len(d.names) > 1 && !d.IsNew {
 		for _, candidate := range d.names {
-			if at, err := v.locate(candidate, false); err == nil && at.node != nil {
+			if at, err := v.locate(candidate); err == nil && at.node != nil {
 				name = candidate
 				break
 			}
@@ -180,7 +180,7 @@ func (v *verifier) carryOut(p *plan) error {
 	if p.op() == OpUpdate && !p.recreate {
 		return v.editInPlace(p)
 	}
-	to, err := v.locate(p.to, false)
+	to, err := v.locate(p.to)
 	switch {
 	case err != nil:
 		return err
