@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"patchfs/internal/dropin"
+	"patchfs/patchctl"
+)
+
+func (a *app) applyCommand() *cobra.Command {
+	var dryRun bool
+	var request patchctl.Request
+	command := &cobra.Command{
+		Use:   "apply [FILE]",
+		Short: "Apply a patch to a mounted overlay, all or nothing",
+		Long: `Apply a patch in the Codex language, or a unified diff, from FILE or standard
+input. Its paths start at the overlay's root. It passes the same checks, policy
+and hooks as one written to .turn/apply.`,
+		Example: `  patchfs -C mnt apply fix.patch
+  git diff main | patchfs -C mnt apply --dry-run`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			dir, err := a.turnDir()
+			if err != nil {
+				return err
+			}
+			if request.Patch, err = a.readPatch(args); err != nil {
+				return err
+			}
+			if dryRun {
+				return a.reportPatch(patchctl.NewClient(dir).Verify(request))
+			}
+			return a.reportPatch(patchctl.NewClient(dir).Apply(request))
+		},
+	}
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "change nothing, and print the diff that the patch would make")
+	command.Flags().StringVar(&request.ID, "id", "", "name the request `ID`; a repeat gets the first result and is not applied")
+	return command
+}
+
+func (a *app) readPatch(args []string) (string, error) {
+	if len(args) == 0 || args[0] == "-" {
+		return dropin.ReadPatch(a.stdin)
+	}
+	file, err := os.Open(args[0])
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return dropin.ReadPatch(file)
+}
+
+func (a *app) reportPatch(result patchctl.Result, err error) error {
+	if _, answered := errors.AsType[*patchctl.Error](err); err != nil && (!answered || !a.json) {
+		return err
+	}
+	if result.Diff != "" && !a.json {
+		for _, warning := range result.Warnings {
+			a.notef("warning: %s", warning)
+		}
+		return a.page(true, func(w io.Writer) error {
+			_, err := io.WriteString(w, string(result.Diff))
+			return err
+		})
+	}
+	return errors.Join(a.report(result, func(w io.Writer) { fmt.Fprint(w, result.Text()) }), err)
+}

@@ -1,0 +1,141 @@
+package request
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+
+	"patchfs/engine"
+	"patchfs/patchctl"
+)
+
+// format is how a request is written, which decides where it ends.
+type format int
+
+const (
+	// undecided is a request of which only white space has come.
+	undecided format = iota
+	formatPatch
+	formatJSON
+	formatScript
+)
+
+const (
+	previewInterval = 500 * time.Millisecond
+	// previewBytes bounds the text in one preview, so that a long stream costs linear time.
+	previewBytes = 64 << 10
+	// maxWrapperSize leaves room for the escapes in a patch of the largest size.
+	maxWrapperSize = 2 * engine.MaxPatchSize
+)
+
+// incoming is one request while its bytes arrive.
+type incoming struct {
+	job
+	format format
+	// text holds every format but a raw patch, which goes to the parser.
+	text    bytes.Buffer
+	parser  engine.Parser
+	scanner jsonScanner
+
+	previewed time.Time
+	// withheld says that lines have come since the last preview.
+	withheld bool
+}
+
+// feed takes the next bytes, and returns how many belong to the request.
+func (in *incoming) feed(data []byte) (n int, complete bool, err error) {
+	if in.format == undecided {
+		if in.format = in.detect(data); in.format == formatPatch {
+			in.begin()
+			// Only white space is held, which cannot be an error.
+			_, _ = in.parser.Feed(in.text.Bytes())
+		}
+	}
+	switch in.format {
+	case formatPatch:
+		n, err = in.parser.Feed(data)
+		in.withheld = in.withheld || bytes.IndexByte(data[:n], '\n') >= 0
+		if in.parser.Done() || time.Since(in.previewed) >= previewInterval {
+			in.preview()
+		}
+		return n, in.parser.Done(), err
+	case formatJSON:
+		return in.feedJSON(data)
+	default:
+		return len(data), false, in.hold(data, engine.MaxPatchSize)
+	}
+}
+
+func (in *incoming) detect(data []byte) format {
+	text := bytes.TrimLeft(data, " \t\r\n")
+	isExec := in.endpoint == patchctl.EndpointExec
+	switch {
+	case len(text) == 0:
+		return undecided
+	case text[0] == '{', text[0] == '[' && isExec:
+		return formatJSON
+	case isExec:
+		in.begin()
+		return formatScript
+	default:
+		return formatPatch
+	}
+}
+
+func (in *incoming) hold(data []byte, limit int) error {
+	if in.text.Len()+len(data) > limit {
+		return errTooLarge
+	}
+	in.text.Write(data)
+	return nil
+}
+
+func (in *incoming) feedJSON(data []byte) (n int, complete bool, err error) {
+	n, complete = in.scanner.scan(data)
+	if err := in.hold(data[:n], maxWrapperSize); err != nil {
+		return n, false, err
+	}
+	if complete && in.endpoint == patchctl.EndpointExec && in.isShellGroup() {
+		in.begin()
+		in.format = formatScript
+		return n, false, nil
+	}
+	return n, complete, nil
+}
+
+// isShellGroup tells `{ a; b; }` and `[ -f x ]` from JSON, broken JSON included.
+func (in *incoming) isShellGroup() bool {
+	text := bytes.TrimSpace(in.text.Bytes())
+	return len(text) > 1 && text[1] == ' ' && !json.Valid(text)
+}
+
+func (in *incoming) preview() {
+	if !in.withheld {
+		return
+	}
+	if operations := in.parser.Preview(previewBytes); len(operations) > 0 {
+		in.emitPreview(operations)
+		in.previewed, in.withheld = time.Now(), false
+	}
+}
+
+func (in *incoming) endsAtClose() bool {
+	return in.format == formatScript || in.format == formatPatch && in.parser.Unified()
+}
+
+// carryOut takes the bytes so far as the whole request.
+func (in *incoming) carryOut(caller *patchctl.Caller) patchctl.Result {
+	in.caller = caller
+	switch {
+	case in.format == formatScript:
+		return in.runCall(engine.RecognizeScript(in.text.String()))
+	case in.format != formatJSON:
+		in.preview()
+		return in.runPatch(in.parser.Finish())
+	case !in.scanner.complete():
+		return in.fail(errUnfinishedJSON)
+	}
+	wrapper, err := decodeWrapper(in.text.Bytes(), in.endpoint)
+	in.text = bytes.Buffer{}
+	return in.runWrapped(wrapper, err)
+}

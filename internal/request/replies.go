@@ -1,0 +1,54 @@
+package request
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"patchfs/delta"
+	"patchfs/patchctl"
+)
+
+// replies is the reading side of a session.
+type replies struct {
+	pipeline *Pipeline
+	unread   *patchctl.Result
+}
+
+// reply publishes a result, and returns the error for the writer.
+func (r *replies) reply(result patchctl.Result) error {
+	result.Record = withLists(result.Record)
+	r.unread = &result
+	r.pipeline.latest.Store(&result)
+	return result.Err()
+}
+
+// TakeResult does the encoding, which a writer that never reads is thus spared.
+func (r *replies) TakeResult() []byte {
+	r.pipeline.open.RLock() // Closing the pipeline may reply.
+	defer r.pipeline.open.RUnlock()
+	if r.unread == nil {
+		return nil
+	}
+	line := encodeLine(r.unread)
+	r.unread = nil
+	return line
+}
+
+// withLists makes the lists of a record arrays in JSON, never null.
+func withLists(record delta.Record) delta.Record {
+	if record.Warnings == nil {
+		record.Warnings = []string{}
+	}
+	if record.Changes == nil {
+		record.Changes = []delta.Change{}
+	}
+	return record
+}
+
+func encodeLine[T delta.Record | *patchctl.Result | []delta.Change | []preview](value T) []byte {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // Every value of these types can be encoded.
+	return line.Bytes()
+}

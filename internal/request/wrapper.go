@@ -1,0 +1,109 @@
+package request
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"patchfs/delta"
+	"patchfs/engine"
+	"patchfs/patchctl"
+)
+
+const maxIDLength = 256
+
+// jsonScanner finds where a JSON object or array ends, in whatever pieces it
+// comes. encoding/json can only pull its input, and judges the syntax afterwards.
+type jsonScanner struct {
+	depth             int
+	inString, escaped bool
+}
+
+func (s *jsonScanner) complete() bool { return s.depth == 0 }
+
+func (s *jsonScanner) scan(data []byte) (n int, complete bool) {
+	for i, c := range data {
+		switch {
+		case s.escaped:
+			s.escaped = false
+		case s.inString:
+			s.escaped, s.inString = c == '\\', c != '"'
+		case c == '"':
+			s.inString = true
+		case c == '{' || c == '[':
+			s.depth++
+		case c == '}' || c == ']':
+			if s.depth--; s.complete() {
+				return i + 1, true
+			}
+		}
+	}
+	return len(data), false
+}
+
+// decodeWrapper reads a JSON request. Even with an error, it returns the id if it can.
+func decodeWrapper(text []byte, endpoint patchctl.Endpoint) (patchctl.Request, error) {
+	var r patchctl.Request
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	// An option that is not understood, say "dry_run", must not be ignored.
+	decoder.DisallowUnknownFields()
+	var err error
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) {
+		err = decoder.Decode(&r.Argv)
+	} else {
+		err = decoder.Decode(&r)
+	}
+	if len(r.ID) > maxIDLength {
+		return patchctl.Request{}, malformedf("the id is longer than %d bytes", maxIDLength)
+	}
+	if err != nil {
+		return r, malformedf(`%v; the form is {"id": "...", "cwd": "...", "patch": "..."}`, err)
+	}
+	return r, checkWrapper(&r, text, endpoint)
+}
+
+func checkWrapper(r *patchctl.Request, text []byte, endpoint patchctl.Endpoint) error {
+	bodies := 0
+	for _, length := range []int{len(r.Patch), len(r.PatchBase64), len(r.Argv), len(r.Script)} {
+		bodies += min(length, 1)
+	}
+	switch {
+	case bodies > 1:
+		return malformedf(`give only one of "patch", "patch_base64", "argv" and "script"`)
+	case endpoint != patchctl.EndpointExec && (r.Argv != nil || r.Script != ""):
+		return malformedf(`"argv" and "script" are for .turn/exec; %s takes "patch"`, endpoint)
+	case r.Umask != nil && *r.Umask > 0o777:
+		return malformedf(`"umask" is %d, which is more than 511 (octal 777)`, *r.Umask)
+	case r.Root != "" && r.Root[0] != '/':
+		return malformedf(`"root" must be an absolute path`)
+	case lostBytes(r, text):
+		return malformedf(`it holds text that is not UTF-8; send such a patch as "patch_base64"`)
+	}
+	if len(r.PatchBase64) > 0 {
+		r.Patch, r.PatchBase64 = string(r.PatchBase64), nil
+	}
+	if len(r.Patch)+len(r.Script) > engine.MaxPatchSize {
+		return errTooLarge
+	}
+	return nil
+}
+
+// lostBytes reports whether decoding put U+FFFD in place of invalid UTF-8 or of
+// half a surrogate pair, as encoding/json does without a word.
+func lostBytes(r *patchctl.Request, text []byte) bool {
+	const replacement = string(utf8.RuneError)
+	decoded := 0
+	for _, s := range append([]string{r.Patch, r.Script, r.ID, string(r.Cwd)}, r.Argv...) {
+		decoded += strings.Count(s, replacement)
+	}
+	if decoded == 0 {
+		return false
+	}
+	return !utf8.Valid(text) || decoded > bytes.Count(text, []byte(replacement))+bytes.Count(bytes.ToLower(text), []byte(`\ufffd`))
+}
+
+func malformedf(format string, args ...any) error {
+	return &failure{delta.Failed, delta.CauseMalformed, "invalid JSON request: " + fmt.Sprintf(format, args...)}
+}
