@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing/format/index"
@@ -59,6 +60,9 @@ func (x *Index) Tracks(name string) bool {
 	_, found := slices.BinarySearch(x.names, name)
 	return found
 }
+
+// Paths yields the tracked paths in order.
+func (x *Index) Paths() iter.Seq[string] { return slices.Values(x.names) }
 
 // SameStage reports whether two index files stage the same things. Files that
 // cannot be parsed do so only if their bytes are equal.

@@ -21,6 +21,13 @@ type Files interface {
 	Index(name string) (*Index, error)
 }
 
+// IsRuleSource reports whether a [View] may read name. Apart from these files it
+// asks only which paths are directories.
+func IsRuleSource(name string) bool {
+	return slices.Contains([]string{".gitignore", ".git"}, path.Base(name)) ||
+		Dir(name) != "" && slices.Contains([]string{"index", "exclude", "commondir"}, path.Base(name))
+}
+
 // View answers for one state of a workspace what git would ignore and what it
 // tracks. It reads only what a question needs, once. It is not safe for
 // concurrent use.
