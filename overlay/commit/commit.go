@@ -1,0 +1,111 @@
+// Package commit lands an overlay's changes in its workspace, and takes them
+// back. It is the only code that writes to a workspace.
+//
+// A commit compares each change with what the workspace holds now, merges or
+// refuses where the owner has edited too, stages the new files beside their
+// places, and renames them in. It happens whole or not at all, across errors
+// and crashes. docs/commit.md states the invariants.
+package commit
+
+import (
+	"context"
+
+	"patchfs/overlay"
+)
+
+// Target is one overlay together with its workspace. The caller must keep the
+// overlay's undo, redo and discard from running during a call on it.
+type Target struct {
+	Workspace
+	Overlay *overlay.Overlay
+	// Name tells the overlay from the others on the workspace.
+	Name string
+	// Hidden reports the paths that are never overwritten, moved or deleted.
+	// It is asked about parents first, and may be nil.
+	Hidden func(path string) bool
+}
+
+// Options choose what a commit lands, and how.
+type Options struct {
+	// Paths selects these files and everything below these directories, from
+	// the workspace's root. Empty selects all. A path without a change is an error.
+	Paths []string
+	// Partial gives, for selected files, the bytes to land in place of the
+	// overlay's. The rest of the edit stays uncommitted.
+	Partial map[string][]byte
+	// DryRun plans and checks for conflicts, and changes nothing.
+	DryRun bool
+	// Force takes the overlay's side in every conflict.
+	Force bool
+	// NoGit leaves everything under a .git in the overlay.
+	NoGit bool
+	// GitConfig also lands what could make git run code: hooks, configuration and the like.
+	GitConfig bool
+	// Progress, if set, is called as files are staged, never concurrently.
+	Progress func(Progress)
+}
+
+// Commit lands the selected changes of snapshot and releases them from the
+// overlay; what was written since the snapshot stays. Conflicts are reported as
+// a *ConflictError. Cancelling ctx stops a commit that is not yet renaming, and
+// leaves the workspace as it was.
+func (t Target) Commit(ctx context.Context, snapshot *overlay.Snapshot, opts Options) (*Result, error) {
+	changes, err := snapshot.Uncommitted()
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := t.choose(changes, opts)
+	if err != nil {
+		return nil, err
+	}
+	if len(chosen.changes) == 0 {
+		return &Result{DryRun: opts.DryRun, Changes: []Entry{}, Held: chosen.held}, nil
+	}
+	s, err := t.begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	id := newID()
+	tx := &transaction{
+		session: s,
+		intent:  intent{Overlay: t.Name, Commit: id},
+		input: planInput{
+			changes: chosen.changes, incomplete: chosen.incomplete,
+			source: overlaySource{t.Overlay}, hidden: t.hidden, force: opts.Force,
+		},
+		dryRun:   opts.DryRun,
+		advice:   "Run `patchfs sync` to resolve them in the mount, or `patchfs commit --force` to take the overlay's side.",
+		progress: opts.Progress,
+		land: func(publish func() error) (overlay.Turn, error) {
+			return t.Overlay.Land(id, chosen.changes, publish)
+		},
+	}
+	result, err := tx.run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	result.Held = chosen.held
+	result.Notes = append(result.Notes, s.recovery.Notes...)
+	return result, nil
+}
+
+// begin takes the workspace's turn, with nothing left over from earlier ones.
+func (t Target) begin(ctx context.Context) (*session, error) {
+	s, err := t.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err = s.missing; err == nil {
+		err = t.resolvePending(s)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (t Target) hidden(path string) bool {
+	return IsScratch(path) || t.Hidden != nil && t.Hidden(path)
+}

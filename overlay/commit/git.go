@@ -1,0 +1,171 @@
+package commit
+
+import (
+	"bytes"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"patchfs/internal/gitdata"
+	"patchfs/overlay"
+)
+
+const (
+	gitLockSuffix = ".lock"
+	lockMode      = unix.S_IFREG | 0o600
+
+	conflictIndex = "stages different things on the two sides"
+)
+
+// A gitRole says how a file of git's own behaves when both sides have changed it.
+type gitRole int
+
+const (
+	// roleOther has one value, such as HEAD or the index: two changes conflict.
+	roleOther gitRole = iota
+	// roleObject is named after its content, so either side's copy will do.
+	roleObject
+	// roleRef is judged by its value, which may have moved into packed-refs.
+	roleRef
+	rolePackedRefs
+	// roleLog only grows, so both sides' lines are kept.
+	roleLog
+	// roleMemo is left over from git's last command.
+	roleMemo
+)
+
+// splitGitPath returns the role of a path of git data, the git directory that
+// it belongs to, and its name in there.
+func splitGitPath(name string) (role gitRole, gitDir, inside string) {
+	gitDir = gitdata.Dir(name)
+	parts := strings.Split(strings.TrimPrefix(name[len(gitDir):], "/"), "/")
+	for i, part := range parts {
+		if i > 0 && (parts[i-1] == "modules" || parts[i-1] == "worktrees") {
+			continue // This is a submodule's or a worktree's name.
+		}
+		switch part {
+		case "objects", "lfs":
+			role = roleObject
+		case "refs":
+			role = roleRef
+		case "packed-refs":
+			role = rolePackedRefs
+		case "logs":
+			role = roleLog
+		case "info", "ORIG_HEAD", "FETCH_HEAD", "AUTO_MERGE", "COMMIT_EDITMSG", "TAG_EDITMSG", "NOTES_EDITMSG", "gc.log", "gc.pid":
+			role = roleMemo
+		default:
+			continue
+		}
+		return role, path.Join(gitDir, path.Join(parts[:i]...)), path.Join(parts[i:]...)
+	}
+	return roleOther, path.Dir(name), path.Base(name)
+}
+
+func isGitData(s *slot) bool {
+	var mode overlay.Mode
+	switch {
+	case s.ours != nil:
+		mode = s.ours.Mode
+	case s.found != nil:
+		mode = s.found.Mode
+	case s.base != nil:
+		mode = s.base.Mode
+	}
+	return gitdata.Classify(s.path, uint32(mode)) == gitdata.Data
+}
+
+func mergesAsText(name string) bool {
+	if gitdata.Classify(name, unix.S_IFREG) != gitdata.Data {
+		return true
+	}
+	role, _, _ := splitGitPath(name)
+	return role == rolePackedRefs
+}
+
+// repositoryStays reports whether s is git data in a repository that is not
+// being deleted. Git removes its emptied directories, and that must not take
+// with it what the owner has put there.
+func (p *plan) repositoryStays(s *slot) bool {
+	if !isGitData(s) {
+		return false
+	}
+	_, gitDir, _ := splitGitPath(s.real)
+	dir := p.byReal[gitDir]
+	return dir != nil && dir.ours.IsDir()
+}
+
+// settleGit overrules the conflicts in git's data that are none to git, and
+// adds those that no comparison of files shows.
+func (p *plan) settleGit() {
+	refs := map[string]*refCheck{}
+	for _, s := range p.slots {
+		if s.base.IsDir() || s.ours.IsDir() || !p.repositoryStays(s) {
+			continue
+		}
+		switch role, gitDir, inside := splitGitPath(s.real); role {
+		case roleRef, rolePackedRefs:
+			if refs[gitDir] == nil {
+				refs[gitDir] = &refCheck{plan: p, gitDir: gitDir}
+			}
+			refs[gitDir].changed = append(refs[gitDir].changed, inside)
+		default:
+			p.settleFile(s, role)
+		}
+	}
+	for _, check := range refs {
+		check.run()
+	}
+}
+
+func (p *plan) settleFile(s *slot, role gitRole) {
+	if s.conflict == "" || s.firm {
+		return
+	}
+	switch role {
+	case roleOther:
+		if gitdata.IsIndex(s.real) {
+			s.conflict = conflictIndex
+		}
+		return
+	case roleObject, roleLog:
+		if s.found != nil {
+			s.result = s.kept()
+		}
+		if role == roleLog && s.found != nil && s.ours != nil {
+			p.joinLogs(s)
+		}
+	}
+	s.conflict = ""
+}
+
+// joinLogs appends the overlay's new lines to the workspace's log.
+func (p *plan) joinLogs(s *slot) {
+	added := p.addedLines(s)
+	theirs, ok := p.bytesAt(s)
+	if !ok || len(added) == 0 || bytes.Contains(theirs, added) {
+		return
+	}
+	s.result = &file{attrs: s.found.attrs, data: slices.Concat(theirs, added), merged: true, replaces: true}
+	s.result.Mtime = overlay.Now()
+}
+
+// addedLines returns what the overlay has appended to a log, if that is all it did.
+func (p *plan) addedLines(log *slot) []byte {
+	base, haveBase := p.bytesOf(log.base)
+	ours, haveOurs := p.bytesOf(log.ours)
+	if added, grew := bytes.CutPrefix(ours, base); haveBase && haveOurs && grew {
+		return added
+	}
+	return nil
+}
+
+func gitAdvice(conflicts []Note, uncommitting bool) string {
+	inGit := func(n Note) bool { return gitdata.Dir(string(n.Path)) != "" }
+	if uncommitting || !slices.ContainsFunc(conflicts, inGit) {
+		return ""
+	}
+	return " `patchfs commit --no-git` lands the files without git's own data."
+}

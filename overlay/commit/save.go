@@ -1,0 +1,212 @@
+package commit
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"os"
+	"path"
+
+	"patchfs/internal/gitdata"
+	"patchfs/overlay"
+)
+
+const (
+	packName = "pack"
+	// Files up to this size share the pack. A replaced file's new bytes are kept
+	// up to it too, so that uncommit can merge with the owner's later edits.
+	packLimit = 1 << 20
+)
+
+// A record is what uncommit needs: the touched paths before and after.
+type record struct {
+	Before, After []version
+	Blobs         []blob
+	// Time is when the commit was staged.
+	Time overlay.Time
+	// Empty marks a commit that only released files which had not really changed.
+	Empty bool
+}
+
+// A version is what one path held.
+type version struct {
+	Path string
+	// File is equal for the names of one file, on both sides of a rename.
+	File   overlay.ID
+	Attrs  attrs
+	Target string
+	// Blob is the index of a regular file's bytes.
+	Blob int
+}
+
+// A blob is one content. It is in the pack, in a file named by its index, or not kept.
+type blob struct {
+	Size           int64
+	Packed, Single bool
+	Offset         int64
+	Digest         []byte
+}
+
+// A saver writes a commit's record and the bytes of the files that it displaces.
+type saver struct {
+	*plan
+	state  *tree
+	dir    string
+	dirty  *unsynced
+	pack   *bufio.Writer
+	packed int64
+	record record
+	// before and after remember the files that have been seen under another name.
+	before map[inode]version
+	after  map[*file]version
+}
+
+func save(ctx context.Context, p *plan, state *tree, dir string, dirty *unsynced) error {
+	sv := &saver{
+		plan: p, state: state, dir: dir, dirty: dirty,
+		record: record{Time: overlay.Now(), Empty: !p.coincided},
+		before: map[inode]version{}, after: map[*file]version{},
+	}
+	if err := state.mkdirAll(dir, dirty); err != nil {
+		return err
+	}
+	pack, draft := path.Join(dir, packName), path.Join(dir, draftName)
+	dirty.addDir(dir)
+	dirty.addFile(pack)
+	dirty.addFile(draft)
+	err := state.create(pack, func(out *os.File) error {
+		sv.pack = bufio.NewWriterSize(out, 256<<10)
+		return errors.Join(sv.describe(ctx), sv.pack.Flush())
+	})
+	if err != nil {
+		return err
+	}
+	return encodeTo(state, draft, &sv.record)
+}
+
+func (sv *saver) describe(ctx context.Context) error {
+	var slots []*slot
+	// A file that only gets another name needs no copy.
+	livesOn := map[inode]bool{}
+	for _, s := range sv.slots {
+		unchanged := s.stays() && !s.retouched() && s.real == s.path && !s.moved
+		sv.record.Empty = sv.record.Empty && unchanged
+		if !unchanged || s.found.isDir() || s.found != nil && s.found.links > 1 {
+			slots = append(slots, s)
+		}
+		if !s.stays() && s.result != nil && s.result.reuse {
+			livesOn[s.result.from.found.inode] = true
+		}
+	}
+	for _, s := range slots {
+		if s.found == nil {
+			continue
+		}
+		if err := errors.Join(ctx.Err(), sv.describeBefore(s, !s.stays() && !livesOn[s.found.inode])); err != nil {
+			return err
+		}
+	}
+	for _, s := range slots {
+		if s.result == nil {
+			continue
+		}
+		if err := sv.describeAfter(s); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (sv *saver) newID() overlay.ID { return overlay.ID(len(sv.before) + len(sv.after) + 1) }
+
+func (sv *saver) newBlob(b blob) int {
+	sv.record.Blobs = append(sv.record.Blobs, b)
+	return len(sv.record.Blobs) - 1
+}
+
+func (sv *saver) describeBefore(s *slot, keepBytes bool) error {
+	v, seen := sv.before[s.found.inode]
+	if !seen {
+		v = version{File: sv.newID(), Attrs: s.found.attrs, Target: s.found.target}
+		if s.found.isRegular() {
+			v.Blob = sv.newBlob(blob{Size: s.found.size})
+		}
+		sv.before[s.found.inode] = v
+	}
+	v.Path = s.real
+	sv.record.Before = append(sv.record.Before, v)
+	if !keepBytes || !s.found.isRegular() || sv.record.Blobs[v.Blob].kept() {
+		return nil
+	}
+	return asRace(s.real, sv.keepDisplaced(s, v.Blob))
+}
+
+func (b blob) kept() bool { return b.Packed || b.Single }
+
+func (sv *saver) keepDisplaced(s *slot, index int) error {
+	if s.found.size <= packLimit {
+		data, err := sv.work.readFile(s.real)
+		if err == nil {
+			return sv.keepBytes(index, data)
+		} else if !errors.Is(err, os.ErrPermission) {
+			return err
+		}
+	}
+	name := singleName(sv.dir, index)
+	sv.record.Blobs[index].Single = true
+	// Only an inode that is about to lose its one name is ours to keep. One with
+	// more could still be edited, and would seem to have a link outside.
+	if s.found.links == 1 {
+		err := sv.work.between(s.real, sv.state, name, sv.state.disk.link)
+		if !cannotLink(err) {
+			return sv.work.fail("keep a copy of", s.real, err)
+		}
+	}
+	sv.dirty.addFile(name)
+	return sv.state.create(name, func(out *os.File) error { return sv.work.copyTo(out, s.real) })
+}
+
+func (sv *saver) keepBytes(index int, data []byte) error {
+	b := &sv.record.Blobs[index]
+	b.Size, b.Packed, b.Offset = int64(len(data)), true, sv.packed
+	sv.packed += b.Size
+	_, err := sv.pack.Write(data)
+	return err
+}
+
+func (sv *saver) describeAfter(s *slot) (err error) {
+	f := s.result
+	v, seen := sv.after[f]
+	if !seen {
+		if v.File = sv.newID(); f.from != nil {
+			v = sv.before[f.from.found.inode]
+		}
+		v.Attrs, v.Target = f.attrs, f.target
+		if s.staged != nil && !s.staged.Alias {
+			v.Attrs.Mode, v.Attrs.Mtime = s.staged.Mode, s.staged.Mtime // As the filesystem rounded them.
+		}
+		if f.node != nil || f.merged {
+			v.Blob = sv.newBlob(blob{Size: f.size(), Digest: f.digest})
+			err = sv.keepLanded(s, v.Blob)
+		}
+		sv.after[f] = v
+	}
+	v.Path = s.path
+	sv.record.After = append(sv.record.After, v)
+	return err
+}
+
+func (sv *saver) keepLanded(s *slot, index int) error {
+	f := s.result
+	if mergeable := f.replaces && f.size() <= packLimit; !mergeable && !gitdata.IsIndex(s.path) {
+		return nil
+	}
+	if f.merged {
+		return sv.keepBytes(index, f.data)
+	}
+	data, err := readNode(sv.source, f.node)
+	if err != nil {
+		return err
+	}
+	return sv.keepBytes(index, data)
+}

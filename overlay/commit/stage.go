@@ -1,0 +1,243 @@
+package commit
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"patchfs/overlay"
+)
+
+const (
+	// Files up to this size are written with one call, from memory.
+	smallFileLimit = 64 << 10
+	// Files up to this size get a digest, by which uncommit recognises them.
+	// Larger ones go by size and time, rather than be read once more.
+	digestLimit = 8 << 20
+	// Workers take this many files at a time, which keeps them in different
+	// directories: the kernel makes files in one directory one by one.
+	stagingBatch = 32
+)
+
+// A stager builds the new files and trees under their scratch names.
+type stager struct {
+	*plan
+	dirty *unsynced
+	meter *meter
+	// first is the name under which each file is written; the others are links.
+	first               map[*file]*slot
+	dirs, files, others []*slot
+}
+
+// stage returns what has to be synced.
+func stage(ctx context.Context, p *plan, l *layout, report func(Progress)) (*unsynced, error) {
+	st := &stager{plan: p, dirty: &unsynced{}, meter: &meter{report: report}, first: map[*file]*slot{}}
+	for _, t := range l.tops {
+		if t.result != nil {
+			st.dirty.addDir(t.home.real)
+			st.enlist(t.slot)
+		}
+	}
+	for _, s := range st.dirs {
+		if err := p.work.at(s.stagedAt, p.work.disk.mkdir); err != nil {
+			return nil, st.failed(s, err)
+		}
+	}
+	if err := st.writeFiles(ctx); err != nil {
+		return nil, err
+	}
+	// A directory's mode and time come last, when nothing more goes into it.
+	slices.Reverse(st.dirs)
+	for _, s := range slices.Concat(st.others, st.dirs) {
+		if err := st.put(s); err != nil {
+			return nil, err
+		}
+	}
+	return st.dirty, nil
+}
+
+func (st *stager) enlist(s *slot) {
+	f := s.result
+	switch {
+	case f.isDir():
+		st.dirs = append(st.dirs, s)
+		st.dirty.addDir(s.stagedAt)
+		for _, child := range s.children {
+			if child.result != nil && !child.moved {
+				child.stagedAt = path.Join(s.stagedAt, path.Base(child.path))
+				st.enlist(child)
+			}
+		}
+	case st.first[f] != nil:
+		st.others = append(st.others, s)
+	default:
+		st.first[f] = s
+		st.files = append(st.files, s)
+		st.meter.expect(f.bytesToWrite())
+	}
+}
+
+func (f *file) bytesToWrite() int64 {
+	if f.reuse {
+		return 0
+	}
+	return f.size()
+}
+
+func (st *stager) writeFiles(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
+	for batch := range slices.Chunk(st.files, stagingBatch) {
+		group.Go(func() error {
+			for _, s := range batch {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				if err := st.put(s); err != nil {
+					return err
+				}
+				st.meter.finish(s.result.bytesToWrite())
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (st *stager) failed(s *slot, err error) error {
+	if errors.Is(err, overlay.ErrGone) {
+		return raced(s.path, reasonRaced)
+	}
+	return asRace(s.path, st.work.fail("write", s.path, err))
+}
+
+// put completes what is staged for s, and marks it.
+func (st *stager) put(s *slot) error {
+	return st.failed(s, st.work.at(s.stagedAt, func(at place) error {
+		linked, err := st.link(s, at)
+		if err == nil && !linked {
+			err = st.build(s, at)
+		}
+		if err != nil {
+			return err
+		}
+		seen, err := statAt(at)
+		if err != nil {
+			return err
+		}
+		s.staged = markOf(seen)
+		if s.staged.Alias = linked && s.result.reuse; s.staged.Alias && seen.inode != s.result.from.found.inode {
+			return unix.ENOENT // The owner has replaced the file since the plan.
+		}
+		for _, child := range s.children {
+			if child.staged != nil && !child.moved {
+				s.staged.add(path.Base(child.path), child.staged)
+			}
+		}
+		return nil
+	}))
+}
+
+// link makes s one more name of an inode, if it is to be one and the filesystem allows it.
+func (st *stager) link(s *slot, at place) (linked bool, err error) {
+	var existing string
+	if f := s.result; f.reuse {
+		existing = f.from.real
+	} else if first := st.first[f]; first != nil && first != s {
+		existing = first.stagedAt
+	} else {
+		return false, nil
+	}
+	err = st.work.at(existing, func(from place) error { return st.work.disk.link(from, at) })
+	if cannotLink(err) && !isDevice(s.result.Mode) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// cannotLink recognises the errors after which a copy may still work.
+func cannotLink(err error) bool {
+	return errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EMLINK) || errors.Is(err, unix.EOPNOTSUPP)
+}
+
+func (st *stager) build(s *slot, at place) (err error) {
+	f, d := s.result, st.work.disk
+	switch f.Mode.Type() {
+	case unix.S_IFDIR:
+	case unix.S_IFREG:
+		st.dirty.addFile(s.stagedAt)
+		err = d.create(at, f.initialPerm(), func(out *os.File) error { return st.fill(out, f) })
+	case unix.S_IFLNK:
+		err = d.symlink(at, f.target)
+	default:
+		err = d.mknod(at, uint32(f.Mode.Type())|f.initialPerm())
+	}
+	if err != nil {
+		return err
+	}
+	have, err := statAt(at)
+	if err != nil {
+		return err
+	}
+	if f.replaces && f.Mode.IsRegular() {
+		have.Xattrs = map[string]string{accessACLXattr: ""} // The directory may have passed one on.
+	}
+	return d.setAttrs(at, have.attrs, f.unprivileged())
+}
+
+// initialPerm is the final mode where that saves a chmod, and leaves attributes writable.
+func (f *file) initialPerm() uint32 {
+	if len(f.Xattrs) > 0 {
+		return 0o600
+	}
+	return uint32(f.Mode & 0o777)
+}
+
+func (st *stager) fill(out *os.File, f *file) error {
+	defer st.meter.watch(out, f.size())()
+	if f.merged {
+		return f.write(out, f.data)
+	}
+	if f.node == nil {
+		return st.work.copyTo(out, f.from.real)
+	}
+	c, err := st.source.open(f.node)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if c.Size() <= smallFileLimit {
+		data, err := readContent(c)
+		if err != nil {
+			return err
+		}
+		return f.write(out, data)
+	}
+	if c.Size() <= digestLimit {
+		if f.digest, err = digestOf(io.NewSectionReader(c, 0, c.Size())); err != nil {
+			return err
+		}
+	}
+	return c.CopyTo(out)
+}
+
+func (f *file) write(out *os.File, data []byte) error {
+	sum := sha256.Sum256(data)
+	f.digest = sum[:]
+	_, err := out.Write(data)
+	return err
+}
+
+func digestOf(r io.Reader) ([]byte, error) {
+	hash := sha256.New()
+	_, err := io.Copy(hash, r)
+	return hash.Sum(nil), err
+}
