@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"strconv"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -25,8 +27,9 @@ func appendEscaped(out, text []byte) []byte {
 			out = append(out, `\r`...)
 		case size == 1:
 			out = fmt.Appendf(out, `\x%02x`, text[0])
-		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
-			out = fmt.Appendf(out, `\u%04x`, r)
+		// Some scripts, and emoji, cannot be written without the two joiners.
+		case unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) && !unicode.Is(unicode.Join_Control, r):
+			out = append(out, strings.Trim(strconv.QuoteRuneToASCII(r), "'")...)
 		default:
 			out = append(out, text[:size]...)
 		}

@@ -25,8 +25,8 @@ func TestTextSurvivesJSON(t *testing.T) {
 }
 
 func TestEscape(t *testing.T) {
-	got := Escape("é\t\x1b[2J\r\x7f\xff\u009b\u202e\ufffd\n")
-	if want := "é\t" + `\x1b[2J\r\x7f\xff\u009b\u202e` + "\ufffd\n"; got != want {
+	got := Escape("é\t\x1b[2J\r\x7f\xff\u009b\u202e\U000e0041\ufffd\n")
+	if want := "é\t" + `\x1b[2J\r\x7f\xff\u009b\u202e\U000e0041` + "\ufffd\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -61,8 +61,11 @@ type ruleFile struct {
 }
 
 type repository struct {
-	// top is the absolute path of the work tree. gitDir is empty if unknown.
-	top, gitDir string
+	// gitDir is empty if it is unknown.
+	gitDir string
+	// A workspace path becomes an index entry by losing the work tree's own path,
+	// or by gaining the workspace's if the work tree is further up.
+	lose, gain string
 	// inIgnored says that an outer repository ignores the work tree.
 	inIgnored bool
 
@@ -76,7 +79,7 @@ func (v *View) IgnoredAt(name string, isDir bool) string {
 	if name == "." {
 		return ""
 	}
-	parent := v.directory(path.Dir(name))
+	parent := v.parent(name)
 	if parent.ignoredAt == "" && parent.ignores(path.Base(name), isDir) {
 		return name
 	}
@@ -100,7 +103,7 @@ const (
 // Tracking looks name up in the index of every repository that holds it.
 func (v *View) Tracking(name string) Tracking {
 	answer := Untracked
-	for _, repo := range v.directory(path.Dir(name)).repositories {
+	for _, repo := range v.parent(name).repositories {
 		if !repo.loaded {
 			var err error
 			if repo.gitDir != "" {
@@ -111,7 +114,7 @@ func (v *View) Tracking(name string) Tracking {
 		switch {
 		case repo.unreadable:
 			answer = max(answer, Unknown)
-		case repo.index == nil || !repo.index.Tracks(below(repo.top, v.absolute(name))):
+		case repo.index == nil || !repo.index.Tracks(repo.gain+name[len(repo.lose):]):
 		case repo.inIgnored:
 			answer = max(answer, TrackedInIgnored)
 		default:
@@ -123,6 +126,14 @@ func (v *View) Tracking(name string) Tracking {
 
 func (d *directory) ignores(entry string, isDir bool) bool {
 	return d.matcher != nil && d.matcher.MatchPath(d.prefix+entry, isDir)
+}
+
+// parent does without path.Dir, whose cleaning shows in a tree of 100,000 files.
+func (v *View) parent(name string) *directory {
+	if slash := strings.LastIndexByte(name, '/'); slash >= 0 {
+		return v.directory(name[:slash])
+	}
+	return v.directory(".")
 }
 
 func (v *View) directory(name string) *directory {
@@ -162,7 +173,12 @@ func (v *View) load(name string) *directory {
 }
 
 func (v *View) enterRepository(d *directory, name string) {
-	repo := &repository{top: v.absolute(name), gitDir: path.Join(name, ".git")}
+	repo := &repository{gitDir: path.Join(name, ".git")}
+	if path.IsAbs(name) {
+		repo.gain = below(name, v.workspace) + "/"
+	} else if name != "." {
+		repo.lose = name + "/"
+	}
 	if v.files.Mode(repo.gitDir)&unix.S_IFMT != unix.S_IFDIR {
 		repo.gitDir = v.follow(name, bytes.TrimPrefix(v.files.ReadFile(repo.gitDir), []byte("gitdir: ")))
 	}
