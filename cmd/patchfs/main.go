@@ -1,0 +1,23 @@
+// Patchfs gives a coding agent a copy-on-write view of a workspace, shows its
+// owner what changed, and writes that back only on request.
+//
+// Called as apply_patch or applypatch, it stands in for Codex's command.
+package main
+
+import (
+	"os"
+
+	"patchfs/internal/dropin"
+	"patchfs/internal/sandbox"
+)
+
+func main() {
+	if sandbox.IsInit(os.Args[0]) {
+		os.Exit(sandbox.Init(os.Args[1:]))
+	}
+	if dropin.Invoked(os.Args[0]) {
+		os.Exit(dropin.Main(os.Args[1:]))
+	}
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	os.Exit(a.execute(os.Args[1:]))
+}

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"patchfs/delta"
+	"patchfs/engine"
+	"patchfs/internal/gitdata"
+	"patchfs/internal/state"
+)
+
+// policyFlags are the flags that mount and run share.
+type policyFlags struct {
+	set                   *pflag.FlagSet
+	approval, lineEndings string
+	writable, hide        []string
+	preHook, postHook     string
+}
+
+func addPolicyFlags(command *cobra.Command) *policyFlags {
+	p := &policyFlags{set: command.Flags()}
+	p.set.StringVar(&p.approval, "approval", "", "`WHEN` a patch waits for you: never (at first), on-request or untrusted")
+	p.set.StringArrayVar(&p.writable, "writable", nil, "allow writes only in this `DIR` of the workspace; repeatable; . allows all")
+	p.set.StringArrayVar(&p.hide, "hide", nil, "leave paths that match `GLOB` out of the mount; repeatable; '' hides none")
+	p.set.StringVar(&p.lineEndings, "line-endings", "", "`MODE` of the lines that a patch writes: preserve (at first) or lf")
+	p.set.StringVar(&p.preHook, "pre-hook", "", "shell `CMD` that reads each verified patch as JSON and can refuse it")
+	p.set.StringVar(&p.postHook, "post-hook", "", "shell `CMD` that reads each delta as JSON")
+	completeFrom(command, "approval", engine.ApprovalNever, engine.ApprovalOnRequest, engine.ApprovalUntrusted)
+	completeFrom(command, "line-endings", engine.PreserveEndings, engine.LFEndings)
+	return p
+}
+
+func completeFrom[T ~string](command *cobra.Command, flag string, values ...T) {
+	choices := make([]cobra.Completion, len(values))
+	for i, value := range values {
+		choices[i] = string(value)
+	}
+	// This fails only for a flag that does not exist.
+	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// prepare returns the overlay to create or resume over workspace, with the
+// policy flags that were given in place of the stored values.
+func (a *app) prepare(workspace, mountpoint string, flags *policyFlags) (*state.Entry, error) {
+	store, err := state.Locate()
+	if err != nil {
+		return nil, err
+	}
+	entry, err := store.Prepare(a.name, workspace, mountpoint)
+	if err != nil {
+		return nil, err
+	}
+	if err := flags.applyTo(entry); err != nil {
+		return nil, err
+	}
+	if flags.set.Changed("writable") {
+		a.warnOfMissingWritable(entry)
+	}
+	if flags.set.Changed("hide") {
+		a.warnOfTrackedHidden(entry)
+	}
+	return entry, nil
+}
+
+func (p *policyFlags) applyTo(entry *state.Entry) error {
+	policy := &entry.Policy
+	if p.set.Changed("approval") {
+		policy.Approval = engine.Approval(p.approval)
+	}
+	if p.set.Changed("line-endings") {
+		policy.LineEndings = engine.LineEndings(p.lineEndings)
+	}
+	if p.set.Changed("pre-hook") {
+		policy.PreHook = delta.Text(p.preHook)
+	}
+	if p.set.Changed("post-hook") {
+		policy.PostHook = delta.Text(p.postHook)
+	}
+	var err error
+	if p.set.Changed("writable") {
+		if policy.Writable, err = convertAll(entry, p.writable, writableDir); err != nil {
+			return err
+		}
+	}
+	if p.set.Changed("hide") {
+		globs := slices.DeleteFunc(p.hide, func(glob string) bool { return glob == "" })
+		if policy.Hide, err = convertAll(entry, globs, hiddenGlob); err != nil {
+			return err
+		}
+	}
+	if err := policy.Validate(); err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+// convertAll sorts its result, so that the order of flags is no change of policy.
+func convertAll(entry *state.Entry, args []string, convert func(*state.Entry, string) (string, error)) ([]delta.Path, error) {
+	var paths []delta.Path
+	for _, arg := range args {
+		path, err := convert(entry, arg)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, delta.Path(path))
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths), nil
+}
+
+// writableDir resolves symlinks, because writes are judged by where they land.
+func writableDir(entry *state.Entry, arg string) (string, error) {
+	if arg == "" {
+		return "", usagef("--writable needs a directory; use . for the whole workspace")
+	}
+	path := arg
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(entry.Workspace, path)
+	}
+	path, err := state.RealPath(path)
+	if err != nil {
+		return "", fmt.Errorf("--writable: %w", err)
+	}
+	root, ok := entry.Root(path)
+	if !ok {
+		return "", usagef("--writable %s is outside the workspace %s; give a directory in it", arg, entry.Workspace)
+	}
+	rel, _ := state.Within(root, path)
+	return rel, nil
+}
+
+// hiddenGlob takes the full path of something in the workspace for what it
+// names. Read as a glob from the workspace's root, it would hide nothing.
+func hiddenGlob(entry *state.Entry, arg string) (string, error) {
+	if filepath.IsAbs(arg) {
+		if rel, err := pathInOverlay(entry, entry.Workspace, arg); err == nil {
+			return "/" + rel, nil
+		}
+	}
+	return arg, nil
+}
+
+func (a *app) warnOfMissingWritable(entry *state.Entry) {
+	for _, dir := range entry.Policy.Writable {
+		if path := filepath.Join(entry.Workspace, string(dir)); !exists(path) {
+			a.notef("warning: --writable counts from the workspace's root, and there is no %s yet", path)
+		}
+	}
+}
+
+func (a *app) warnOfTrackedHidden(entry *state.Entry) {
+	hidden := entry.Policy.HiddenFunc()
+	data, err := os.ReadFile(filepath.Join(entry.Workspace, ".git", "index"))
+	if err != nil || hidden(".git/objects") {
+		return // the mount shows no repository
+	}
+	index, err := gitdata.ParseIndex(data)
+	if err != nil {
+		a.notef("warning: cannot tell whether git tracks a hidden file (%v); if it does, .git still holds it", err)
+		return
+	}
+	tracked := slices.DeleteFunc(slices.Collect(index.Paths()), func(path string) bool { return !hidden(path) })
+	if len(tracked) == 0 {
+		return
+	}
+	which := delta.Quote(tracked[0])
+	if len(tracked) > 1 {
+		which += " and " + plural(len(tracked)-1, "other hidden file")
+	}
+	a.notef("warning: git tracks %s, so .git still holds its content; add --hide .git to close that way in", which)
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"patchfs/internal/daemon"
+	"patchfs/internal/state"
+)
+
+// sandboxTurnDir is where `patchfs run` shows the .turn directory.
+const sandboxTurnDir = "/" + state.TurnName
+
+// entry returns the overlay that -n or -C selects.
+func (a *app) entry() (*state.Entry, error) {
+	entry, err := a.lookUp()
+	if err != nil && isDir(sandboxTurnDir) {
+		return nil, fmt.Errorf("this is the owner's command and works only outside `patchfs run`; in here, read %s/help", sandboxTurnDir)
+	}
+	return entry, err
+}
+
+func (a *app) lookUp() (*state.Entry, error) {
+	store, err := state.Locate()
+	if err != nil {
+		return nil, err
+	}
+	if a.name != "" {
+		return store.Get(a.name)
+	}
+	return store.Select(a.dir)
+}
+
+// turnDir returns the .turn directory of the selected overlay, which must be
+// mounted. Under a mount it needs no state directory, so it works in a sandbox.
+func (a *app) turnDir() (string, error) {
+	if a.name == "" {
+		dir, err := state.RealPath(a.dir)
+		if err != nil {
+			return "", err
+		}
+		for ; dir != "/"; dir = filepath.Dir(dir) {
+			if turn := filepath.Join(dir, state.TurnName); exists(filepath.Join(turn, "apply")) {
+				return turn, nil
+			}
+		}
+		if isDir(sandboxTurnDir) {
+			return sandboxTurnDir, nil
+		}
+	}
+	entry, err := a.entry()
+	if err != nil {
+		return "", err
+	}
+	if state.IsStale(entry.TurnDir()) || !exists(filepath.Join(entry.TurnDir(), "apply")) {
+		return "", daemon.NotMounted(entry)
+	}
+	return entry.TurnDir(), nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// overlayPaths turns PATH arguments into paths from the overlay's root. As in
+// git, they start at -C or the current directory if that is in the overlay.
+func (a *app) overlayPaths(entry *state.Entry, args []string) ([]string, error) {
+	if len(args) == 0 {
+		return nil, nil
+	}
+	start, err := state.RealPath(a.dir)
+	if err != nil {
+		return nil, err
+	}
+	if _, ok := entry.Root(start); !ok {
+		start = entry.Workspace
+	}
+	paths := make([]string, len(args))
+	for i, arg := range args {
+		if paths[i], err = pathInOverlay(entry, start, arg); err != nil {
+			return nil, err
+		}
+	}
+	return paths, nil
+}
+
+// pathInOverlay follows symlinks only on the way to the overlay's root: below
+// it, a link is a changed path like any other.
+func pathInOverlay(entry *state.Entry, start, arg string) (string, error) {
+	if arg == "" {
+		return "", usagef("an empty string is not a path; use . for everything")
+	}
+	path := filepath.Clean(arg)
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(start, path)
+	}
+	for end := 1; end <= len(path); end++ {
+		if end < len(path) && path[end] != '/' && end > 1 {
+			continue
+		}
+		prefix, err := state.RealPath(path[:end])
+		if err != nil {
+			return "", err
+		}
+		if root, ok := entry.Root(prefix); ok {
+			rel, _ := state.Within(root, filepath.Join(prefix, path[end:]))
+			return rel, nil
+		}
+	}
+	return "", errors.New(arg + " is outside the overlay " + entry.Name + "; give a path in its mount point or workspace")
+}
+
+func completeOverlays(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	store, err := state.Locate()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	entries, _, err := store.List()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	names := make([]cobra.Completion, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

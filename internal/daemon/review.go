@@ -1,0 +1,26 @@
+package daemon
+
+import (
+	"context"
+
+	"patchfs/tracker"
+)
+
+// Status reports everything uncommitted.
+type Status struct{ tracker.StatusOptions }
+
+func (op Status) run(_ context.Context, c *call) (*tracker.Status, error) {
+	return c.tracker.Status(op.StatusOptions)
+}
+
+// Diff writes a diff to the stream's Output.
+type Diff struct{ tracker.DiffOptions }
+
+func (op Diff) run(_ context.Context, c *call) (tracker.Summary, error) {
+	return c.tracker.Diff(c.Output, op.DiffOptions)
+}
+
+// Log lists the turns and their deltas.
+type Log struct{}
+
+func (Log) run(_ context.Context, c *call) ([]tracker.LogEntry, error) { return c.tracker.Log() }

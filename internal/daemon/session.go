@@ -1,0 +1,124 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+
+	"patchfs/internal/state"
+	"patchfs/overlay"
+	"patchfs/overlay/commit"
+	"patchfs/tracker"
+)
+
+// session is an open overlay, in a daemon or in a single command.
+type session struct {
+	entry   *state.Entry
+	log     *slog.Logger
+	table   *mountTable
+	overlay *overlay.Overlay
+	tracker *tracker.Tracker
+	target  commit.Target
+
+	// history is held by whatever ends a turn or rewrites the uncommitted changes.
+	// It comes before every lock of the tracker and the overlay.
+	history sync.Mutex
+}
+
+func workspaceOf(entry *state.Entry) commit.Workspace {
+	return commit.Workspace{Root: entry.Workspace, StateDir: entry.Store.CommitsDir()}
+}
+
+func openSession(ctx context.Context, entry *state.Entry, log *slog.Logger, stream Stream) (*session, error) {
+	table, err := openMountTable()
+	if err != nil {
+		return nil, err
+	}
+	s := &session{entry: entry, log: log, table: table}
+	// Recovery comes first, so that the overlay never sees half a commit.
+	if err := s.recoverWorkspace(ctx, stream); err != nil {
+		return nil, err
+	}
+	hidden := hiddenInWorkspace(entry, table)
+	s.overlay, err = overlay.Open(overlay.Options{
+		Dir: entry.Dir, Workspace: entry.Workspace, Hidden: hidden, Writable: entry.Policy.WritableFunc(), Log: log,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the overlay %s: %w", entry.Name, err)
+	}
+	s.target = commit.Target{Workspace: workspaceOf(entry), Overlay: s.overlay, Name: entry.Name, Hidden: hidden}
+	recovery, err := s.target.Settle(ctx)
+	if err == nil {
+		s.report(recovery, stream)
+		s.tracker, err = tracker.Open(s.overlay, tracker.Options{Dir: entry.HistoryDir(), Workspace: entry.Workspace})
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open the overlay %s: %w", entry.Name, err), s.overlay.Close())
+	}
+	return s, nil
+}
+
+func (s *session) close() error { return errors.Join(s.tracker.Close(), s.overlay.Close()) }
+
+// withSession opens an overlay that has no daemon. The caller holds the gate.
+func withSession(ctx context.Context, entry *state.Entry, stream Stream, use func(*session) error) error {
+	// While this command waited for the gate, the overlay may have been replaced.
+	stored, err := entry.Store.Get(entry.Name)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(stored.CheckWorkspace(entry.Workspace), ctx.Err()); err != nil {
+		return err
+	}
+	log, err := openLog(stored)
+	if err != nil {
+		return err
+	}
+	s, err := openSession(ctx, stored, log, stream)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(s), s.close())
+}
+
+// recoverWorkspace finishes or rolls back a commit that a crash cut short,
+// whichever overlay made it.
+func (s *session) recoverWorkspace(ctx context.Context, stream Stream) error {
+	recovery, err := workspaceOf(s.entry).Recover(ctx)
+	if err == nil {
+		s.report(recovery, stream)
+	}
+	return err
+}
+
+func (s *session) report(recovery commit.Recovery, stream Stream) {
+	if recovery.Overlay != "" {
+		s.log.Warn("recovered from a crash", "overlay", recovery.Overlay, "finished", recovery.Finished, "notes", recovery.Notes)
+	}
+	stream.recovered(recovery)
+}
+
+func (s Stream) recovered(recovery commit.Recovery) {
+	if recovery.Overlay == "" {
+		return
+	}
+	outcome := "rolled back"
+	if recovery.Finished {
+		outcome = "finished"
+	}
+	lines := []string{fmt.Sprintf("an interrupted commit or uncommit of %s was %s", recovery.Overlay, outcome)}
+	for _, note := range recovery.Notes {
+		lines = append(lines, note.String())
+	}
+	s.note(strings.Join(lines, "\n  "))
+}
+
+// changeHistory runs change while nothing else changes history.
+func changeHistory[R any](c *call, change func() (R, error)) (R, error) {
+	c.history.Lock()
+	defer c.history.Unlock()
+	return change()
+}
