@@ -116,7 +116,7 @@ func (n *Node) SharesContent(other *Node) bool {
 		return false
 	}
 	if n.Borrowed {
-		return n.Origin == other.Origin
+		return n.Origin == other.Origin || n.Ino == other.Ino && n.Stamp == other.Stamp
 	}
 	return n.Size == other.Size && slices.Equal(n.extents, other.extents)
 }

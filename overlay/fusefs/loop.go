@@ -1,0 +1,151 @@
+package fusefs
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	outHeaderSize = int(unsafe.Sizeof(fuse.OutHeader{}))
+	// bufferSize holds the largest request or reply with its headers.
+	bufferSize = maxWrite + 8192
+
+	opFsync    = 20
+	opFsyncDir = 30
+
+	// spinTime is how long the reader polls for the next request before it sleeps.
+	spinTime = 50 * time.Microsecond
+	// patience is how long one request may hold up the others.
+	patience = 2 * time.Millisecond
+)
+
+// loop reads requests and answers them on the same thread. Most of a round trip
+// is the waking of a sleeping daemon, so there is one reader, which polls briefly
+// before it sleeps. If it is held up, as by a cold disk or a large copy, a new
+// reader takes over and the old one retires when it is done.
+type loop struct {
+	fd       int
+	protocol *fuse.ProtocolServer
+	// quit is an eventfd that ends the reader's sleep.
+	quit     int
+	stopping atomic.Bool
+	spin     bool
+	buffers  sync.Pool
+
+	// serving is the number of the request that the reader is answering, or zero.
+	serving atomic.Uint64
+	served  atomic.Uint64
+	// guarded says that a goroutine is watching the reader. None is while idle.
+	guarded atomic.Bool
+
+	readers sync.WaitGroup
+	done    chan struct{}
+}
+
+type buffers struct{ in, out [bufferSize]byte }
+
+func startLoop(fd int, protocol *fuse.ProtocolServer) (*loop, error) {
+	l := &loop{fd: fd, protocol: protocol, spin: runtime.GOMAXPROCS(0) > 1 && runtime.NumCPU() > 1, done: make(chan struct{})}
+	l.buffers.New = func() any { return new(buffers) }
+	err := unix.SetNonblock(fd, true)
+	if err == nil {
+		l.quit, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.readers.Go(l.read)
+	go func() {
+		l.readers.Wait()
+		close(l.done)
+	}()
+	return l, nil
+}
+
+func (l *loop) stop() {
+	l.stopping.Store(true)
+	_, _ = unix.Write(l.quit, []byte{1, 0, 0, 0, 0, 0, 0, 1})
+	<-l.done
+	_, _ = unix.Close(l.quit), unix.Close(l.fd)
+}
+
+func (l *loop) read() {
+	b, _ := l.buffers.Get().(*buffers)
+	defer l.buffers.Put(b)
+	in, out := [][]byte{nil}, [][]byte{b.out[:]}
+	for {
+		size, ok := l.next(b.in[:])
+		if !ok {
+			return
+		}
+		number := l.served.Add(1)
+		l.serving.Store(number)
+		if op := (*fuse.InHeader)(unsafe.Pointer(&b.in)).Opcode; op == opFsync || op == opFsyncDir {
+			l.relieve(number)
+		} else if !l.guarded.Load() && l.guarded.CompareAndSwap(false, true) {
+			l.readers.Go(l.guard)
+		}
+		in[0] = b.in[:size]
+		if size, _ = l.protocol.HandleRequest(in, out); size > 0 {
+			// This fails only if the caller has been killed or the mount is gone.
+			_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(l.fd), uintptr(unsafe.Pointer(&b.out)), uintptr(size))
+		}
+		if !l.serving.CompareAndSwap(number, 0) {
+			return
+		}
+	}
+}
+
+// next waits for a request, and reports false when there will be no more.
+func (l *loop) next(buf []byte) (int, bool) {
+	var since time.Time
+	for !l.stopping.Load() {
+		size, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(l.fd), uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)))
+		switch {
+		case errno == 0:
+			return int(size), true
+		case errno != unix.EAGAIN && errno != unix.EINTR && errno != unix.ENOENT:
+			return 0, false
+		case since.IsZero():
+			since = time.Now()
+		}
+		if !l.spin || time.Since(since) > spinTime {
+			_, err := unix.Poll([]unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}, {Fd: int32(l.quit), Events: unix.POLLIN}}, -1)
+			if err != nil && !errors.Is(err, unix.EINTR) {
+				time.Sleep(patience)
+			}
+		}
+	}
+	return 0, false
+}
+
+// relieve starts a new reader if the present one is still on that request.
+func (l *loop) relieve(number uint64) {
+	if number != 0 && l.serving.CompareAndSwap(number, 0) {
+		l.readers.Go(l.read)
+	}
+}
+
+// guard relieves a reader that is stuck, and ends when requests have ceased.
+func (l *loop) guard() {
+	for {
+		before := l.served.Load()
+		time.Sleep(patience)
+		if l.served.Load() != before {
+			continue
+		}
+		l.relieve(before)
+		l.guarded.Store(false)
+		// A request that came just now saw a guard and started none.
+		if l.serving.Load() == 0 || !l.guarded.CompareAndSwap(false, true) {
+			return
+		}
+	}
+}

@@ -1,0 +1,289 @@
+package overlay
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// landing is a commit or uncommit in progress. It is on disk before the
+// workspace changes, so that the overlay can follow even after a crash.
+type landing struct {
+	entry Turn
+	// standing is the latest commit that stands afterwards.
+	standing int
+	// remaining is what is uncommitted afterwards.
+	remaining []Change
+}
+
+// receipt is what reversing a commit needs.
+type receipt struct{ uncommitted, landed []Change }
+
+func landingPath(dir string) string { return filepath.Join(dir, "pending") }
+
+func (h *history) receiptPath(number int) string {
+	return filepath.Join(h.dir, strconv.Itoa(number)+".commit")
+}
+
+// Land moves changes from the overlay to the workspace. It stops the mount,
+// calls publish to change the workspace, and only then lets go of the overlay's
+// copies. If publish fails it must have put the workspace back.
+//
+// Each landed New is the version that the agent's side counts as landed. What
+// differs from it now, such as a later write, stays uncommitted.
+func (o *Overlay) Land(commitID string, landed []Change, publish func() error) (Turn, error) {
+	o.enter()
+	defer o.leave()
+	uncommitted, err := o.uncommitted()
+	if err != nil {
+		return Turn{}, err
+	}
+	remaining, err := o.remainder(uncommitted, landed)
+	if err != nil {
+		return Turn{}, err
+	}
+	number := o.open.Number + 1
+	var lists [2]encoder
+	lists[0].changes(uncommitted)
+	lists[1].changes(landed)
+	if err := writeSections(o.history.receiptPath(number), true, lists[:]...); err != nil {
+		return Turn{}, err
+	}
+	// Whichever way a crash ends the commit, one of the two lists is needed.
+	if err := o.store.sync(extentsOf(uncommitted)); err != nil {
+		return Turn{}, err
+	}
+	return o.land(&landing{entry: Turn{Kind: KindCommit, Commit: commitID}, standing: number, remaining: remaining}, publish)
+}
+
+// remainder returns what is uncommitted once landed is in the workspace.
+func (o *Overlay) remainder(uncommitted, landed []Change) ([]Change, error) {
+	rest, dropped, isLanded := setOf(uncommitted), changeSet{}, setOf(landed)
+	movedTo := map[string]string{}
+	for _, l := range landed {
+		now, ok := rest[l.Path]
+		if !ok {
+			now.New = l.Old
+		}
+		if l.New != nil && l.New.Origin != "" {
+			movedTo[l.New.Origin] = l.Path
+		}
+		if identical(l.New, now.New) {
+			delete(rest, l.Path)
+			dropped[l.Path] = l
+			continue
+		}
+		rest[l.Path] = Change{Path: l.Path, Old: asLanded(l), New: now.New}
+	}
+	for path, c := range rest {
+		if c.New == nil {
+			continue
+		}
+		if to, ok := movedTo[c.New.Origin]; ok && (!c.New.Borrowed || isLanded[to].New.Borrowed) {
+			c.New = c.New.withOrigin(to)
+		} else if _, replaced := isLanded[c.New.Origin]; replaced {
+			kept, err := o.Keep(c.New)
+			if err != nil {
+				return nil, err
+			}
+			c.New = kept.withOrigin("")
+		}
+		rest[path] = c
+	}
+	return dissolveSplitMoves(rest.sorted(), dropped), nil
+}
+
+// asLanded returns the base that a landed change leaves. Its stamp matches no
+// file, so the content decides whether the owner has changed it.
+func asLanded(c Change) *Node {
+	if c.New == nil {
+		return nil
+	}
+	n := c.New.withOrigin(c.Path)
+	if n.Stamp.Ctime = (Time{}); !n.Borrowed {
+		n.Stamp = Stamp{}
+	}
+	return n
+}
+
+// LastCommit returns the latest commit that has not been reversed.
+func (o *Overlay) LastCommit() (commit Turn, ok bool, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.open.standing == 0 {
+		return Turn{}, false, nil
+	}
+	commit, err = o.turn(o.open.standing)
+	return commit, err == nil, err
+}
+
+// Unland is Land in reverse for the last commit: publish puts the workspace
+// back, and the changes return to the overlay, under any that were made since.
+func (o *Overlay) Unland(commit Turn, publish func() error) (Turn, error) {
+	o.enter()
+	defer o.leave()
+	if err := o.refuseWrites(); err != nil {
+		return Turn{}, err
+	}
+	if commit.Number != o.open.standing {
+		return Turn{}, fmt.Errorf("turn %d is not the last commit", commit.Number)
+	}
+	later, err := o.uncommitted()
+	if err != nil {
+		return Turn{}, err
+	}
+	r, err := o.history.receipt(commit.Number)
+	if err != nil {
+		return Turn{}, err
+	}
+	landed := setOf(r.landed)
+	for i, c := range later {
+		if c.New == nil || landed[c.New.Origin].New == nil {
+			continue
+		}
+		// It was taken from a file that the commit wrote, and that is about to go.
+		source := landed[c.New.Origin].New
+		n := c.New.withOrigin(source.Origin)
+		if n.Stamp, n.Ino = source.Stamp, source.Ino; n.Borrowed {
+			n = n.withBytesOf(source)
+		}
+		if n.ID == 0 {
+			n.ID = source.ID
+		}
+		later[i].New = n
+	}
+	net := setOf(r.landed)
+	net.follow(later)
+	entry := Turn{Kind: KindUncommit, Commit: commit.Commit}
+	return o.land(&landing{entry: entry, standing: commit.standing, remaining: net.sorted()}, publish)
+}
+
+func (h *history) receipt(number int) (receipt, error) {
+	lists, err := readSections(h.receiptPath(number), 0, 2)
+	if err != nil {
+		return receipt{}, err
+	}
+	return receipt{uncommitted: lists[0].changes(), landed: lists[1].changes()}, errors.Join(lists[0].err, lists[1].err)
+}
+
+func (o *Overlay) land(l *landing, publish func() error) (Turn, error) {
+	l.entry.ByOwner, l.entry.Number, l.entry.standing = true, o.open.Number+1, o.open.standing
+	// The open turn's diff reads the workspace, so it is settled before that changes.
+	if err := o.closeTurn(""); err != nil {
+		return Turn{}, err
+	}
+	var e encoder
+	e.turn(l.entry)
+	e.count(l.standing)
+	e.changes(l.remaining)
+	err := errors.Join(o.history.sync(), o.store.sync(extentsOf(l.remaining)), o.journal.Sync())
+	if err == nil {
+		err = writeSections(landingPath(o.options.Dir), true, e)
+	}
+	if err != nil {
+		return Turn{}, err
+	}
+	o.pending = l
+	if err := publish(); err != nil {
+		return Turn{}, errors.Join(err, o.clearLanding())
+	}
+	return o.completeLanding()
+}
+
+func (o *Overlay) completeLanding() (Turn, error) {
+	l := o.pending
+	if l.entry.Kind == KindUncommit {
+		for i, c := range l.remaining {
+			l.remaining[i].Old, l.remaining[i].New = o.restamped(c.Old), o.restamped(c.New)
+		}
+	}
+	rows, err := o.build(l.remaining)
+	if err != nil {
+		return Turn{}, err
+	}
+	turn, err := o.finish(rows, l.entry, l.standing)
+	if err == nil {
+		err = o.journal.Sync()
+	}
+	if err != nil {
+		return Turn{}, err
+	}
+	return turn, o.clearLanding()
+}
+
+func (o *Overlay) clearLanding() error {
+	o.pending = nil
+	return os.Remove(landingPath(o.options.Dir))
+}
+
+func readLanding(dir string) (*landing, error) {
+	sections, err := readSections(landingPath(dir), 0, 1)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	d := sections[0]
+	return &landing{entry: d.turn(), standing: int(d.uint()), remaining: d.changes()}, d.err
+}
+
+// Pending returns the commit or uncommit that was interrupted, if any. The
+// overlay refuses all writes until ResolvePending.
+func (o *Overlay) Pending() (entry Turn, ok bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.pending == nil {
+		return Turn{}, false
+	}
+	return o.pending.entry, true
+}
+
+// ResolvePending finishes or forgets the interrupted commit or uncommit,
+// according to whether the workspace has it.
+func (o *Overlay) ResolvePending(published bool) error {
+	o.enter()
+	defer o.leave()
+	if o.pending == nil {
+		return nil
+	}
+	// If the journal has moved on, only the removal of the file was lost.
+	if !published || o.pending.entry.Number != o.open.Number {
+		return o.clearLanding()
+	}
+	_, err := o.completeLanding()
+	return err
+}
+
+func extentsOf(changes []Change) (extents []extent) {
+	for _, c := range changes {
+		extents = appendExtentsOf(appendExtentsOf(extents, c.Old), c.New)
+	}
+	return extents
+}
+
+func appendExtentsOf(extents []extent, n *Node) []extent {
+	if n == nil {
+		return extents
+	}
+	return append(extents, n.extents...)
+}
+
+// restamped follows a borrowed file that an uncommit has put back as a copy.
+func (o *Overlay) restamped(n *Node) *Node {
+	var st unix.Stat_t
+	if n == nil || !n.Borrowed {
+		return n
+	}
+	if found, _ := o.workspace.stat(n.Origin, &st); !found || st.Size != n.Stamp.Size || timeOf(st.Mtim) != n.Stamp.Mtime {
+		return n
+	}
+	n = n.clone()
+	n.Stamp = StampOf(&st)
+	return n
+}

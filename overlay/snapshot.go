@@ -1,0 +1,110 @@
+package overlay
+
+import (
+	"fmt"
+	"sync"
+)
+
+// Snapshot is the overlay at one moment. Reading it holds up no writer. The
+// nodes that it returns can be read until Release.
+type Snapshot struct {
+	overlay  *Overlay
+	span     span
+	turn     int
+	oldest   int
+	revision uint64
+	released sync.Once
+}
+
+// Snapshot takes a snapshot, in constant time.
+func (o *Overlay) Snapshot() *Snapshot {
+	o.enter()
+	defer o.leave()
+	return o.snapshot()
+}
+
+func (o *Overlay) snapshot() *Snapshot {
+	o.holds.Add(1)
+	o.tree.freeze()
+	s := &Snapshot{overlay: o, span: o.span(), turn: o.open.Number, oldest: o.oldest, revision: o.revision.Load()}
+	s.span.touched, s.span.touchedBases = s.span.touched.Copy(), nil
+	return s
+}
+
+// Release lets the overlay free bytes that only this snapshot needed.
+func (s *Snapshot) Release() { s.released.Do(func() { s.overlay.holds.Add(-1) }) }
+
+// Turn returns the number of the turn that was open.
+func (s *Snapshot) Turn() int { return s.turn }
+
+// Revision returns [Overlay.Revision] as it was.
+func (s *Snapshot) Revision() uint64 { return s.revision }
+
+// Uncommitted returns every change, from each path's recorded base.
+func (s *Snapshot) Uncommitted() ([]Change, error) {
+	return compare(s.overlay.workspace, newTables(), s.span.end, s.span.end.entries)
+}
+
+// Between returns the net changes from the end of turn from to the end of turn
+// to. Turn 0 is the start, and the open turn ends at the snapshot.
+func (s *Snapshot) Between(from, to int) ([]Change, error) {
+	switch {
+	case from < 0 || to > s.turn || from > to:
+		return nil, fmt.Errorf("turns %d to %d: %w; the current one is %d", from, to, ErrNoTurn, s.turn)
+	case from < to && from+1 < s.oldest:
+		return nil, fmt.Errorf("turn %d: %w", from+1, ErrCollected)
+	case from+1 == to:
+		return s.changesIn(to)
+	}
+	net := changeSet{}
+	for turn := from + 1; turn <= to; turn++ {
+		changes, err := s.changesIn(turn)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range changes {
+			// A later turn may have kept the bytes that an earlier one only borrowed.
+			if first := net[c.Path]; first.Old.keptAs(c.Old) {
+				first.Old = first.Old.withBytesOf(c.Old)
+				net[c.Path] = first
+			}
+		}
+		net.follow(changes)
+	}
+	return net.sorted(), nil
+}
+
+func (s *Snapshot) changesIn(turn int) ([]Change, error) {
+	if turn == s.turn {
+		return s.span.changes(s.overlay.workspace)
+	}
+	return s.overlay.history.changes(turn)
+}
+
+func (s span) changes(w *workspace) ([]Change, error) { return compare(w, s.start, s.end, s.touched) }
+
+// Lookup returns what the mount showed at path, or nil.
+func (s *Snapshot) Lookup(path string) (*Node, error) {
+	c := comparison{workspace: s.overlay.workspace, before: s.span.end, after: s.span.end}
+	n, err := c.lookup(c.after, path)
+	if n == nil || !n.Borrowed || n.ID == 0 {
+		return n, err
+	}
+	live, err := c.workspace.node(n.Origin)
+	if !live.IsRegular() {
+		return nil, err
+	}
+	return n.withBytesOf(live), nil
+}
+
+// Base returns the recorded base of path, or else what the workspace has.
+func (s *Snapshot) Base(path string) (*Node, error) {
+	c := comparison{workspace: s.overlay.workspace, before: newTables(), after: s.span.end}
+	return c.lookup(c.before, path)
+}
+
+// keptAs reports whether n is borrowed and other is that very file, stored.
+func (n *Node) keptAs(other *Node) bool {
+	return n != nil && n.Borrowed && other.IsRegular() && !other.Borrowed &&
+		n.Origin == other.Origin && n.Stamp.Ino == other.Stamp.Ino && n.Size == other.Size && n.Stamp.Mtime == other.Mtime
+}
