@@ -11,6 +11,16 @@ func (e edit) shifted(by int) edit { return edit{e.a0 + by, e.a1 + by, e.b0 + by
 // between any two of them.
 func diffLines(a, b lines) []edit {
 	whole := trimLines(a, b)
+	if whole.size() >= skimFrom && whole.a0 < whole.a1 && whole.b0 < whole.b1 {
+		if edits, ok := skim(a, b, whole); ok {
+			return edits
+		}
+	}
+	return diffRange(a, b, whole)
+}
+
+// diffRange is diffLines for a range whose first lines differ.
+func diffRange(a, b lines, whole edit) []edit {
 	oldCount, newCount := whole.a1-whole.a0, whole.b1-whole.b0
 	switch {
 	case oldCount == 0 && newCount == 0:
@@ -24,7 +34,8 @@ func diffLines(a, b lines) []edit {
 	oldKept, newKept := match(oldSymbols, newSymbols, len(table.firsts))
 	edits := compact(editsBetween(oldKept, newKept), oldSymbols, newSymbols)
 	for i := range edits {
-		edits[i] = edits[i].shifted(whole.a0)
+		e := &edits[i]
+		*e = edit{whole.a0 + e.a0, whole.a0 + e.a1, whole.b0 + e.b0, whole.b0 + e.b1}
 	}
 	return edits
 }

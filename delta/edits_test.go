@@ -12,11 +12,11 @@ import (
 )
 
 func TestHunksTurnOldIntoNew(t *testing.T) {
-	for seed := range uint64(3000) {
+	for seed := range uint64(1500) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		alphabet := 1 + random.IntN(1<<random.IntN(9))
 		line := func(int) string { return strconv.Itoa(random.IntN(alphabet)) }
-		a := numbered(random.IntN(1<<random.IntN(10)), line)
+		a := numbered(random.IntN(1<<random.IntN(13)), line)
 		b := mutated(random, a, random.IntN(20))
 		if seed%5 == 0 {
 			b = numbered(random.IntN(200), line)
@@ -67,7 +67,15 @@ func largeCases() []largeCase {
 	repeated := numbered(100_000, func(i int) string { return "row " + strconv.Itoa(i%10) })
 	minified := strings.Repeat("var a=function(b){return b+1};", 100_000)
 	noise := func(int) string { return strconv.Itoa(random.IntN(50)) }
+	// Stepping from block to block here would rewrite every name after the gap.
+	blocks := numbered(100_000, func(i int) string {
+		if i%100 == 0 {
+			return "name " + strconv.Itoa(i)
+		}
+		return "field " + strconv.Itoa(i%100)
+	})
 	return append(cases,
+		largeCase{"alike blocks", joined(blocks), joined(slices.Concat(blocks[:500], blocks[700:], []string{"end\n"}))},
 		largeCase{"moved marker", joined(append([]string{"marker\n"}, repeated...)), joined(append(repeated, "marker\n"))},
 		largeCase{"minified", []byte(minified), []byte(strings.Replace(minified, "+1", "+2", 100))},
 		largeCase{"unrelated", joined(numbered(30_000, noise)), joined(numbered(30_000, noise))})

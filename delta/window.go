@@ -69,13 +69,7 @@ func commonPrefix(a, b Content) (length int64, newlines int, err error) {
 		if y, err = readRange(b, length, end, y); err != nil {
 			return 0, 0, err
 		}
-		n := 0
-		for n+stride <= len(x) && bytes.Equal(x[n:n+stride], y[n:n+stride]) {
-			n += stride
-		}
-		for n < len(x) && x[n] == y[n] {
-			n++
-		}
+		n := equalBytes(x, y)
 		length, newlines = length+int64(n), newlines+countNewlines(x[:n])
 		if n < len(x) {
 			break
@@ -86,6 +80,18 @@ func commonPrefix(a, b Content) (length int64, newlines int, err error) {
 
 // stride is how many bytes are compared at once before the search goes by bytes.
 const stride = 256
+
+// equalBytes returns the length of the common start of x and y.
+func equalBytes(x, y []byte) (n int) {
+	limit := min(len(x), len(y))
+	for n+stride <= limit && bytes.Equal(x[n:n+stride], y[n:n+stride]) {
+		n += stride
+	}
+	for n < limit && x[n] == y[n] {
+		n++
+	}
+	return n
+}
 
 func commonSuffix(a, b Content, limit int64) (length int64, err error) {
 	var x, y []byte
