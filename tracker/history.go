@@ -159,28 +159,29 @@ func (t *Tracker) Discard(paths []string) (overlay.Turn, error) {
 	defer t.history.Unlock()
 	var selected func(string) bool
 	if len(paths) > 0 {
-		if err := t.checkChanged(paths); err != nil {
+		ends, err := t.toDiscard(paths)
+		if err != nil {
 			return overlay.Turn{}, err
 		}
-		selected = Selector(paths)
+		selected = Selector(ends)
 	}
 	return t.announced(t.overlay.Discard(overlay.Turn{Kind: overlay.KindDiscard, ByOwner: true}, selected))
 }
 
-func (t *Tracker) checkChanged(paths []string) error {
+func (t *Tracker) toDiscard(paths []string) ([]string, error) {
 	snapshot := t.overlay.Snapshot()
 	defer snapshot.Release()
-	changes, err := snapshot.Uncommitted()
+	r, err := t.reviewUncommitted(snapshot)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, name := range paths {
 		// Every directory above a change is listed too.
-		if _, found := findChange(changes, path.Clean(name)); !found && path.Clean(name) != "." {
-			return fmt.Errorf("%s has no uncommitted changes; `patchfs status` lists those that do", delta.Quote(name))
+		if _, found := findChange(r.changes, path.Clean(name)); !found && path.Clean(name) != "." {
+			return nil, fmt.Errorf("%s has no uncommitted changes; `patchfs status` lists those that do", delta.Quote(name))
 		}
 	}
-	return nil
+	return r.bothEnds(paths)
 }
 
 func checkActor(by Actor, turn overlay.Turn) error {
