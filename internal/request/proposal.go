@@ -18,6 +18,8 @@ type proposal struct {
 	turn    int
 	// unread holds the files that the patch moves or drops without reading them.
 	unread map[string]*overlay.Node
+	// shown is the change with its diff, once describe has made it.
+	shown delta.Record
 }
 
 func propose(tx *overlay.Tx, action *engine.Action, verdict engine.Verdict) (*proposal, error) {
@@ -47,7 +49,7 @@ func (p *proposal) sameAs(other *proposal) bool {
 }
 
 // describe renders the proposal. A snapshot from before it was made must be held.
-func (p *proposal) describe(o *overlay.Overlay) delta.Record {
+func (p *proposal) describe(o *overlay.Overlay) {
 	var files []delta.File
 	for _, change := range p.action.Changes {
 		file := delta.File{OldPath: change.Path, NewPath: change.Path, Old: p.version(o, change.Old), New: p.version(o, change.New)}
@@ -62,7 +64,7 @@ func (p *proposal) describe(o *overlay.Overlay) delta.Record {
 		files = append(files, file)
 	}
 	changes, diff, exact := delta.Describe(files)
-	return delta.Record{
+	p.shown = delta.Record{
 		Turn: p.turn, Status: delta.Verified, Exact: exact,
 		Warnings: p.action.Warnings, Changes: changes, Diff: delta.Text(diff),
 	}

@@ -21,13 +21,17 @@ var errHeld = errors.New("held for review")
 
 // stages takes a parsed patch to its result. An error leaves the request to be recorded.
 func (j *job) stages(patch *engine.Patch) (patchctl.Result, error) {
-	// It keeps the bytes of replaced files readable until the diff is made.
-	snapshot := j.pipeline.Overlay.Snapshot()
-	defer snapshot.Release()
-
 	var cleared *proposal
 	for round := 0; ; round++ {
+		// The snapshot keeps replaced bytes readable until the diff is made. Held
+		// through a review, it would keep the overlay from freeing anything.
+		snapshot := j.pipeline.Overlay.Snapshot()
 		result, held, err := j.transact(patch, cleared)
+		if held != nil {
+			held.describe(j.pipeline.Overlay)
+		}
+		snapshot.Release()
+
 		switch {
 		case err != nil:
 			return result, err
@@ -94,7 +98,7 @@ func (j *job) transact(patch *engine.Patch, cleared *proposal) (patchctl.Result,
 
 // report is the result of .turn/verify.
 func (j *job) report(held *proposal) patchctl.Result {
-	record := held.describe(j.pipeline.Overlay)
+	record := held.shown
 	if held.verdict.Decision == engine.Ask {
 		record.Warnings = append(slices.Clip(record.Warnings), "applying this needs the owner's approval: "+held.verdict.Reason)
 	}
@@ -111,7 +115,7 @@ func (j *job) review(held *proposal) (err error) {
 	p := j.pipeline
 	ctx, cancel := j.caller.Watch(p.stopping)
 	defer cancel()
-	shown := held.describe(p.Overlay)
+	shown := held.shown
 	shown.ID = j.ID
 	if p.PreHook != "" {
 		if err = p.runHook(ctx, p.PreHook, shown); err != nil {
