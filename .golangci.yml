@@ -84,14 +84,12 @@ linters:
           allow: [patchfs/delta, patchfs/engine, patchfs/overlay$, patchfs/tracker]
           deny: *upward
         requests:
-          files: ["**/internal/request/*.go", "**/internal/dropin/*.go", "**/internal/mcp/*.go", "**/internal/state/*.go", "!$test"]
+          files: ["**/internal/request/*.go", "**/internal/dropin/*.go", "**/internal/mcp/*.go", "**/internal/state/*.go", "**/internal/doctor/*.go", "!$test"]
           deny:
             - { pkg: patchfs/internal/daemon, desc: the daemon wires these packages together }
             - &sandbox { pkg: patchfs/internal/sandbox, desc: the sandbox sits above the daemon }
-            - &doctor { pkg: patchfs/internal/doctor, desc: doctor sits above the sandbox }
         daemon:
           files: ["**/internal/daemon/*.go", "!$test"]
           deny:
             - *sandbox
-            - *doctor
             - { pkg: patchfs/internal/mcp, desc: the MCP server sits above the daemon }

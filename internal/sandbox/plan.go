@@ -26,8 +26,10 @@ func (s *Sandbox) plan(layers Layers, mounts []*mountinfo.Info) (layout, error) 
 	if s.Home != "" {
 		l[s.Home] = entry{homeLayer, layers.Home}
 	}
-	if backing, _ := l.backing(s.Repository); s.Repository != "" && backing == "" {
-		l[s.Repository] = entry{readOnly, s.Repository} // or git would not work at all
+	if s.Repository != "" {
+		if backing, _ := l.backing(s.Repository); backing == "" {
+			l[s.Repository] = entry{readOnly, s.Repository} // or git would not work at all
+		}
 	}
 	s.addRuntimeDir(l)
 	guarded := append(withAliases(s.guarded(), mounts), overlayMounts(mounts)...)
@@ -75,7 +77,29 @@ func readOnlySystem() (layout, error) {
 	delete(l, filepath.Dir(binDir)) // an outer sandbox's
 	l["/dev"], l["/proc"] = entry{kind: devices}, entry{kind: processes}
 	l["/tmp"], l["/run"] = entry{kind: scratch}, entry{kind: scratch}
+	if os.Geteuid() == 0 {
+		return l, l.freezeKernelSettings()
+	}
 	return l, nil
+}
+
+// freezeKernelSettings makes /proc/sys and its like read-only. Root needs no
+// capability to write there, and bwrap leaves /proc/sys writable. Other users
+// are spared these mounts, which keep a nested sandbox from getting its own /proc.
+func (l layout) freezeKernelSettings() error {
+	names, err := os.ReadDir("/proc")
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if _, err := strconv.Atoi(name.Name()); err == nil || name.Type() == os.ModeSymlink {
+			continue // a process
+		}
+		if info, err := name.Info(); err != nil || info.IsDir() || info.Mode()&0o200 != 0 {
+			l["/proc/"+name.Name()] = entry{readOnly, "/proc/" + name.Name()}
+		}
+	}
+	return nil
 }
 
 // showResolver keeps DNS working where its configuration is a link into /run, as

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -33,6 +34,10 @@ const (
 	reportReading = 'R' // the command has asked for the keyboard
 )
 
+// startAttempts is more than one because bwrap fails if a socket or mount point
+// that it is to cover has vanished since the plan was made.
+const startAttempts = 3
+
 // Run runs command in the workspace, on this process's standard streams, and returns its
 // exit status as a shell would. An error means that the command never ran.
 func (s *Sandbox) Run(layers Layers, command []string) (int, error) {
@@ -49,25 +54,27 @@ func (s *Sandbox) Run(layers Layers, command []string) (int, error) {
 		return 0, err
 	}
 
-	var complaint strings.Builder
-	cmd := bwrapCommand(s.bwrap, append([]string{"--as-pid-1", "--args", fmt.Sprint(argumentsFD), "--", initPath, term.jobMode()}, command...)...)
-	cmd.Env = environment()
-	cmd.Stderr = &complaint
-	if term != nil {
-		cmd.Stdout = term.inner // bwrap shows it as /dev/console, which gives it a name inside
+	for attempt := 1; ; attempt++ {
+		var complaint strings.Builder
+		cmd := bwrapCommand(s.bwrap, append([]string{"--as-pid-1", "--args", fmt.Sprint(argumentsFD), "--", initPath, term.jobMode()}, command...)...)
+		cmd.Env, cmd.Stderr = environment(), &complaint
+		if term != nil {
+			cmd.Stdout = term.inner // bwrap shows it as /dev/console, which gives it a name inside
+		}
+		control, err := s.start(cmd, streams, layers)
+		if err != nil {
+			return 0, err
+		}
+		started := supervise(control, signals, term)
+		control.Close()
+		err = cmd.Wait()
+		switch {
+		case started:
+			return shellStatus(cmd.ProcessState.Sys().(syscall.WaitStatus)), nil
+		case attempt == startAttempts:
+			return 0, startError(complaint.String(), err)
+		}
 	}
-	control, err := s.start(cmd, streams, layers)
-	if err != nil {
-		return 0, err
-	}
-	defer control.Close()
-
-	started := supervise(control, signals, term)
-	err = cmd.Wait()
-	if !started {
-		return 0, startError(complaint.String(), err)
-	}
-	return shellStatus(cmd.ProcessState.Sys().(syscall.WaitStatus)), nil
 }
 
 // start launches bwrap and returns our end of the control socket.
@@ -94,7 +101,7 @@ func (s *Sandbox) start(cmd *exec.Cmd, streams []*os.File, layers Layers) (*os.F
 		profile.Close()
 	}()
 
-	cmd.ExtraFiles = append(streams, innerControl, innerArguments, innerProfile)
+	cmd.ExtraFiles = slices.Concat(streams, []*os.File{innerControl, innerArguments, innerProfile})
 	err = cmd.Start()
 	innerArguments.Close()
 	innerProfile.Close()

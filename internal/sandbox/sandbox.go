@@ -86,7 +86,7 @@ func New(opts Options) (*Sandbox, error) {
 
 // HomeHidden lists the directories whose contents the home layer must not show.
 // Covering them with mounts is not enough: a command could rename a parent in
-// the layer and find them uncovered in its next run.
+// the layer and find them uncovered in its next run. The layer refuses that.
 func (s *Sandbox) HomeHidden() []string {
 	return slices.Concat(s.guarded(), s.secrets, s.shown)
 }

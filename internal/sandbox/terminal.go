@@ -141,7 +141,7 @@ func (t *terminal) readKeys(keys []byte) (int, error) {
 		}
 	}
 	n, err := unix.Read(int(t.keyboard.Fd()), keys)
-	if err == unix.EINTR || err == unix.EAGAIN { //nolint:errorlint // a bare errno
+	if err == unix.EINTR || err == unix.EAGAIN {
 		return 0, nil
 	}
 	return n, err

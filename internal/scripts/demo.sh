@@ -39,7 +39,7 @@ cat >fix.patch <<'PATCH'
 @@
 -package errors
 +package errors // import "errors"
-*** Delete File: cmp.bash
+*** Delete File: all.rc
 *** End Patch
 PATCH
 
