@@ -21,9 +21,6 @@ type landing struct {
 	remaining []Change
 }
 
-// receipt is what reversing a commit needs.
-type receipt struct{ uncommitted, landed []Change }
-
 func landingPath(dir string) string { return filepath.Join(dir, "pending") }
 
 func (h *history) receiptPath(number int) string {
@@ -48,10 +45,9 @@ func (o *Overlay) Land(commitID string, landed []Change, publish func() error) (
 		return Turn{}, err
 	}
 	number := o.open.Number + 1
-	var lists [2]encoder
-	lists[0].changes(uncommitted)
-	lists[1].changes(landed)
-	if err := writeSections(o.history.receiptPath(number), true, lists[:]...); err != nil {
+	var receipt encoder
+	receipt.changes(landed)
+	if err := writeSections(o.history.receiptPath(number), true, receipt); err != nil {
 		return Turn{}, err
 	}
 	// Whichever way a crash ends the commit, one of the two lists is needed.
@@ -137,11 +133,11 @@ func (o *Overlay) Unland(commit Turn, publish func() error) (Turn, error) {
 	if err != nil {
 		return Turn{}, err
 	}
-	r, err := o.history.receipt(commit.Number)
+	receipt, err := o.history.receipt(commit.Number)
 	if err != nil {
 		return Turn{}, err
 	}
-	landed := setOf(r.landed)
+	landed := setOf(receipt)
 	for i, c := range later {
 		if c.New == nil || landed[c.New.Origin].New == nil {
 			continue
@@ -157,18 +153,19 @@ func (o *Overlay) Unland(commit Turn, publish func() error) (Turn, error) {
 		}
 		later[i].New = n
 	}
-	net := setOf(r.landed)
+	net := setOf(receipt)
 	net.follow(later)
 	entry := Turn{Kind: KindUncommit, Commit: commit.Commit}
 	return o.land(&landing{entry: entry, standing: commit.standing, remaining: net.sorted()}, publish)
 }
 
-func (h *history) receipt(number int) (receipt, error) {
-	lists, err := readSections(h.receiptPath(number), 0, 2)
+// receipt returns the changes that the commit in a turn landed.
+func (h *history) receipt(number int) ([]Change, error) {
+	lists, err := readSections(h.receiptPath(number), 0, 1)
 	if err != nil {
-		return receipt{}, err
+		return nil, err
 	}
-	return receipt{uncommitted: lists[0].changes(), landed: lists[1].changes()}, errors.Join(lists[0].err, lists[1].err)
+	return lists[0].changes(), lists[0].err
 }
 
 func (o *Overlay) land(l *landing, publish func() error) (Turn, error) {

@@ -163,12 +163,12 @@ func (h *history) extents(number int) ([]extent, error) {
 	for _, r := range undo {
 		extents = appendExtentsOf(extents, r.node)
 	}
-	var r receipt
+	var landed []Change
 	var receiptErr error
 	if turn.Kind == KindCommit {
-		r, receiptErr = h.receipt(number)
+		landed, receiptErr = h.receipt(number)
 	}
-	return slices.Concat(extents, extentsOf(r.uncommitted), extentsOf(r.landed)), errors.Join(turnErr, changesErr, undoErr, receiptErr)
+	return slices.Concat(extents, extentsOf(landed)), errors.Join(turnErr, changesErr, undoErr, receiptErr)
 }
 
 // keepOnly frees all but the live bytes of the blobs in (after, last].

@@ -168,7 +168,7 @@ func (s *slot) displaced() *mark {
 func (l *layout) retouches() (opening, closing []retouch) {
 	done := map[*file]bool{}
 	for _, s := range l.plan.slots {
-		if !s.retouched() || done[s.result] || !s.stays() && !s.staged.Alias {
+		if !s.retouched() || done[s.result] || !s.stays() && !s.staged.alias {
 			continue
 		}
 		done[s.result] = true

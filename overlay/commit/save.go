@@ -85,17 +85,19 @@ func save(ctx context.Context, p *plan, state *tree, dir string, dirty *unsynced
 }
 
 func (sv *saver) describe(ctx context.Context) error {
-	var slots []*slot
 	// A file that only gets another name needs no copy.
 	livesOn := map[inode]bool{}
 	for _, s := range sv.slots {
-		unchanged := s.stays() && !s.retouched() && s.real == s.path && !s.moved
-		sv.record.Empty = sv.record.Empty && unchanged
-		if !unchanged || s.found.isDir() || s.found != nil && s.found.links > 1 {
-			slots = append(slots, s)
-		}
 		if !s.stays() && s.result != nil && s.result.reuse {
 			livesOn[s.result.from.found.inode] = true
+		}
+	}
+	var slots []*slot
+	for _, s := range sv.slots {
+		unchanged := s.stays() && !s.retouched() && s.real == s.path && !s.moved
+		sv.record.Empty = sv.record.Empty && unchanged
+		if !unchanged || s.found != nil && (s.found.isDir() || s.found.links > 1 || livesOn[s.found.inode]) {
+			slots = append(slots, s)
 		}
 	}
 	for _, s := range slots {
@@ -182,7 +184,7 @@ func (sv *saver) describeAfter(s *slot) (err error) {
 			v = sv.before[f.from.found.inode]
 		}
 		v.Attrs, v.Target = f.attrs, f.target
-		if s.staged != nil && !s.staged.Alias {
+		if s.staged != nil && !s.staged.alias {
 			v.Attrs.Mode, v.Attrs.Mtime = s.staged.Mode, s.staged.Mtime // As the filesystem rounded them.
 		}
 		if f.node != nil || f.merged {

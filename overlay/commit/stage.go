@@ -134,7 +134,7 @@ func (st *stager) put(s *slot) error {
 			return err
 		}
 		s.staged = markOf(seen)
-		if s.staged.Alias = linked && s.result.reuse; s.staged.Alias && seen.inode != s.result.from.found.inode {
+		if s.staged.alias = linked && s.result.reuse; s.staged.alias && seen.inode != s.result.from.found.inode {
 			return unix.ENOENT // The owner has replaced the file since the plan.
 		}
 		for _, child := range s.children {

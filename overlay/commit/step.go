@@ -8,15 +8,16 @@ import (
 
 // A mark recognises a file, or a whole directory tree, after it was renamed.
 type mark struct {
-	Ino   uint64
-	Mode  overlay.Mode
-	Size  int64
-	Mtime overlay.Time
-	// Alias says that this is one more name for a file that the workspace
-	// already had, so that removing it loses nothing while another name remains.
-	Alias    bool
+	Ino      uint64
+	Mode     overlay.Mode
+	Size     int64
+	Mtime    overlay.Time
 	Children map[string]*mark
 
+	// alias says that this is one more name for a file that the workspace had, so
+	// that an edit of it was made under the old name. It is not stored: after a
+	// crash the owner has had time to use the new one.
+	alias bool
 	// ctime tells more than the rest, but only until we rename or link the file.
 	ctime overlay.Time
 }
@@ -44,7 +45,7 @@ func (m *mark) matches(seen *sighting) bool {
 	if !m.is(seen) {
 		return false
 	}
-	return seen.isDir() || m.Alias && seen.links > 1 ||
+	return seen.isDir() || m.alias && seen.links > 1 ||
 		m.Mode == seen.Mode && m.Size == seen.size && m.Mtime == seen.Mtime
 }
 

@@ -166,7 +166,7 @@ func (tx *transaction) decide() error {
 	sync := func() error { return tx.state.syncDir(path.Dir(to), tx.state.disk.sync) }
 	err := sync()
 	if err == nil || tx.state.move(to, from) != nil {
-		return nil // Recovery will find it decided, so the overlay must too.
+		return nil //nolint:nilerr // Recovery will find it decided, so the overlay must too.
 	}
 	if sync() != nil {
 		return &unfinishedError{err}
