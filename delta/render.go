@@ -171,7 +171,9 @@ func (r *renderer) header(c *comparison) (oldName, newName string) {
 		}
 		r.printf("rename from %s\nrename to %s\n", Quote(c.OldPath), Quote(c.NewPath))
 	}
-	if !c.Identical {
+	// Git leaves this out of a link's plain rename, and `git apply`, not knowing
+	// that a link went, then refuses files in a directory that takes its place.
+	if !c.Identical || c.New.Mode == Symlink && change.New != "" {
 		r.printf("index %s..%s%s\n", cmp.Or(change.Old, absentID), cmp.Or(change.New, absentID), sharedMode)
 	}
 	return oldName, newName

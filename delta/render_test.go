@@ -190,3 +190,14 @@ func TestStatAndNameStatus(t *testing.T) {
 		t.Errorf("got\n%s", got)
 	}
 }
+
+func TestRenamedLinkMakesWayForADirectory(t *testing.T) {
+	dir, link := t.TempDir(), side{"a", Symlink, "target"}
+	link.create(t, dir)
+	git(t, dir, render(t, Options{},
+		File{OldPath: "a", NewPath: "b", Old: link.version(), New: link.version()},
+		File{NewPath: "a/file", New: InMemory(Regular, nil)}), false, "apply")
+	if target, err := os.Readlink(filepath.Join(dir, "b")); target != "target" {
+		t.Errorf("b leads to %q: %v", target, err)
+	}
+}
