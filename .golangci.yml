@@ -81,7 +81,7 @@ linters:
         patchctl:
           files: ["**/patchctl/*.go", "!$test"]
           list-mode: lax
-          allow: [patchfs/delta, patchfs/engine, patchfs/overlay$, patchfs/tracker]
+          allow: [patchfs/delta, patchfs/internal/turndir]
           deny: *upward
         requests:
           files: ["**/internal/request/*.go", "**/internal/dropin/*.go", "**/internal/mcp/*.go", "**/internal/state/*.go", "**/internal/doctor/*.go", "!$test"]

@@ -69,7 +69,7 @@ type Session interface {
 	End(caller *Caller) error
 	// Abort drops the current request because its writer was killed.
 	Abort() error
-	// TakeResult returns the latest request's result as JSON, or nil if it has
+	// TakeResult returns the latest request's result, or nil if it has
 	// been taken already.
 	TakeResult() []byte
 }

@@ -1,21 +1,19 @@
 package patchctl
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"unicode/utf8"
 
 	"patchfs/delta"
+	"patchfs/internal/turndir"
 )
 
 // Client uses the .turn directory of a mounted overlay. It holds nothing open
@@ -30,6 +28,25 @@ type Client struct {
 
 // NewClient returns a client for a .turn directory, such as "mnt/.turn".
 func NewClient(turnDir string) *Client { return &Client{dir: turnDir} }
+
+// ErrNoMount says that a directory is not under a patchfs mount.
+var ErrNoMount = turndir.ErrNoMount
+
+// Find returns a client for the mount that holds dir. A request's Root defaults
+// to that mount's root.
+func Find(dir string) (*Client, error) {
+	root, err := filepath.Abs(dir)
+	if err == nil {
+		root, err = filepath.EvalSymlinks(root)
+	}
+	if err == nil {
+		root, err = turndir.MountRoot(root)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", dir, err)
+	}
+	return &Client{dir: filepath.Join(root, turndir.Name), root: root}, nil
+}
 
 // Apply applies a patch, all or nothing.
 func (c *Client) Apply(r Request) (Result, error) { return c.send(EndpointApply, r) }
@@ -123,18 +140,9 @@ func (c *Client) send(endpoint Endpoint, r Request) (Result, error) {
 
 func (c *Client) exchange(endpoint Endpoint, message []byte) (Result, error) {
 	path := filepath.Join(c.dir, string(endpoint))
-	// os.OpenFile would also set up the poller, which a short-lived process notices.
-	fd, err := syscall.Open(path, syscall.O_RDWR|syscall.O_CLOEXEC|openWithoutFlush, 0)
+	reply, err := turndir.Exchange(path, message)
 	if err != nil {
-		return Result{}, &fs.PathError{Op: "open", Path: path, Err: err}
-	}
-	file := os.NewFile(uintptr(fd), path)
-	defer file.Close()
-	_, writeErr := file.Write(message)
-	// Stopping at the reply's newline saves the read that would find its end.
-	reply, readErr := bufio.NewReaderSize(file, 32<<10).ReadBytes('\n')
-	if readErr != nil {
-		return Result{}, fmt.Errorf("patchfs gave no result; check that the overlay is still mounted: %w", cmp.Or(writeErr, readErr))
+		return Result{}, err
 	}
 	var result Result
 	if err := json.Unmarshal(reply, &result); err != nil {

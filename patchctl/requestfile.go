@@ -7,13 +7,9 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
-)
 
-// openWithoutFlush is an open flag that means nothing on a regular file. With
-// it the Client says that its requests all have end marks, so close has nothing
-// to tell. That saves a round trip, and lets the client's process fork while
-// one of its patches waits: the child's close would queue behind the write.
-const openWithoutFlush = syscall.O_ASYNC
+	"patchfs/internal/turndir"
+)
 
 // requestFile is a control file that takes requests.
 type requestFile struct {
@@ -30,7 +26,7 @@ var _ interface {
 
 func (f *requestFile) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
 	reply := uint32(fuse.FOPEN_DIRECT_IO)
-	if flags&openWithoutFlush != 0 {
+	if flags&turndir.OpenWithoutFlush != 0 {
 		reply |= fuse.FOPEN_NOFLUSH
 	}
 	return &descriptor{file: f, opener: callerOf(ctx).thread, session: f.tree.backend.Open(f.endpoint)}, reply, 0

@@ -323,3 +323,21 @@ func TestTurnAbsolutePathInRun(t *testing.T) {
 		t.Errorf("changes are %q", got)
 	}
 }
+
+func TestDropInRunsBeforeLibrariesStart(t *testing.T) {
+	e := mountTurn(t)
+	e.Vars = append(e.Vars, "GODEBUG=inittrace=1")
+	const odd = "d\xe9 \"é\x7f\\"
+	e.Write(e.Mountpoint, map[string]string{odd + "/keep": ""})
+	result := e.Run(filepath.Join(e.Mountpoint, odd), "apply_patch", turnAdd("new", "x"))
+	if result.Stdout != "Success. Updated the following files:\nA new\n" || !strings.Contains(result.Stderr, "init os ") {
+		t.Fatal(result)
+	}
+	e.expectFile(odd+"/new", "x\n")
+	if strings.Contains(result.Stderr, "init github.com/") || strings.Contains(result.Stderr, "init encoding/gob") {
+		t.Errorf("libraries were initialised first; internal/dropin imports too much:\n%s", result.Stderr)
+	}
+	if outside := e.Run(e.Workspace, "apply_patch", turnAdd("new", "x")); outside.Code != 1 || !strings.Contains(outside.Stderr, "not inside a patchfs mount") {
+		t.Errorf("outside a mount: %v", outside)
+	}
+}

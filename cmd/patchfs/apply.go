@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"patchfs/internal/dropin"
+	"patchfs/internal/turndir"
 	"patchfs/patchctl"
 )
 
@@ -29,7 +29,7 @@ and hooks as one written to .turn/apply.`,
 			if err != nil {
 				return err
 			}
-			if request.Patch, err = a.readPatch(args); err != nil {
+			if request.PatchBase64, err = a.readPatch(args); err != nil {
 				return err
 			}
 			if dryRun {
@@ -43,16 +43,16 @@ and hooks as one written to .turn/apply.`,
 	return command
 }
 
-func (a *app) readPatch(args []string) (string, error) {
+func (a *app) readPatch(args []string) ([]byte, error) {
 	if len(args) == 0 || args[0] == "-" {
-		return dropin.ReadPatch(a.stdin)
+		return turndir.ReadPatch(a.stdin)
 	}
 	file, err := os.Open(args[0])
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer file.Close()
-	return dropin.ReadPatch(file)
+	return turndir.ReadPatch(file)
 }
 
 func (a *app) reportPatch(result patchctl.Result, err error) error {

@@ -7,16 +7,13 @@ package main
 import (
 	"os"
 
-	"patchfs/internal/dropin"
+	_ "patchfs/internal/dropin" // takes over, before main, when called as apply_patch
 	"patchfs/internal/sandbox"
 )
 
 func main() {
 	if sandbox.IsInit(os.Args[0]) {
 		os.Exit(sandbox.Init(os.Args[1:]))
-	}
-	if dropin.Invoked(os.Args[0]) {
-		os.Exit(dropin.Main(os.Args[1:]))
 	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	os.Exit(a.execute(os.Args[1:]))

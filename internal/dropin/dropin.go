@@ -1,112 +1,115 @@
 // Package dropin stands in for Codex's apply_patch command under a patchfs
-// mount. It starts for every patch, so it only passes the text on to .turn.
+// mount. Importing it is enough: a program called by that name never gets to main.
+//
+// A process starts for every patch, and initialising the libraries of the other
+// commands would take longer than all the rest. Go initialises a package as soon
+// as its imports are ready, and those libraries all wait for fmt or reflect. So
+// this package imports little more than os, and does its work in init. The daemon
+// does all that needs more, down to wording the output.
 package dropin
 
 import (
+	"encoding/base64"
 	"errors"
-	"fmt"
-	"io"
 	"os"
-	"path/filepath"
+	"path"
+	"strconv"
 	"syscall"
 	"unicode/utf8"
 
-	"golang.org/x/term"
-
-	"patchfs/delta"
-	"patchfs/engine"
-	"patchfs/patchctl"
+	"patchfs/internal/turndir"
 )
+
+//nolint:gochecknoinits // See the package comment.
+func init() {
+	if len(os.Args) == 0 {
+		return
+	}
+	if name := path.Base(os.Args[0]); name == "apply_patch" || name == "applypatch" {
+		os.Exit(run(os.Args[1:]).print())
+	}
+}
+
+// outcome is an exit code and the text for stdout, or for stderr if that is not zero.
+type outcome struct {
+	exit int
+	text string
+}
 
 const (
 	exitFailed = 1
 	exitUsage  = 2
 )
 
-// refusal is one of Codex's complaints about its input, word for word.
-type refusal struct {
-	exit int
-	text string
+func (o outcome) print() int {
+	to := os.Stdout
+	if o.exit != 0 {
+		to = os.Stderr
+	}
+	_, _ = to.WriteString(o.text) // The exit code tells of the patch, which stands.
+	return o.exit
 }
 
-func (r refusal) Error() string { return r.text }
-
-// Invoked reports whether a program called argv0 is the drop-in.
-func Invoked(argv0 string) bool {
-	name := filepath.Base(argv0)
-	return name == "apply_patch" || name == "applypatch"
-}
-
-// Main runs the command and returns its exit code.
-func Main(args []string) int {
-	result, err := apply(args)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, shown(os.Stderr, err.Error()))
-		if refused, ok := errors.AsType[refusal](err); ok {
-			return refused.exit
-		}
-		return exitFailed
-	}
-	fmt.Print(shown(os.Stdout, string(result.Summary)))
-	return 0
-}
-
-func apply(args []string) (patchctl.Result, error) {
-	patch, err := readPatch(args)
-	if err != nil {
-		return patchctl.Result{}, err
-	}
-	cwd, err := syscall.Getwd()
-	if err != nil {
-		return patchctl.Result{}, fmt.Errorf("apply_patch: cannot find the current directory: %w", err)
-	}
-	client, err := patchctl.Find(cwd)
-	if err != nil {
-		return patchctl.Result{}, fmt.Errorf("apply_patch: %w; change to a directory under one, or start one with `patchfs run`", err)
-	}
-	return client.Apply(patchctl.Request{
-		Patch: patch,
-		Cwd:   delta.Path(cwd),
-		Umask: new(uint32(syscall.Umask(0))), // This process creates no files of its own.
-		Codex: true,
-	})
-}
-
-func readPatch(args []string) (string, error) {
+// run words its complaints about the input exactly as Codex does.
+func run(args []string) outcome {
 	switch {
 	case len(args) > 1:
-		return "", refusal{exitUsage, "Error: apply_patch accepts exactly one argument."}
+		return outcome{exitUsage, "Error: apply_patch accepts exactly one argument.\n"}
 	case len(args) == 1 && !utf8.ValidString(args[0]):
-		return "", refusal{exitFailed, "Error: apply_patch requires a UTF-8 PATCH argument."}
+		return outcome{exitFailed, "Error: apply_patch requires a UTF-8 PATCH argument.\n"}
 	case len(args) == 1:
-		return args[0], nil
+		return apply([]byte(args[0]))
 	}
 	const unreadable = "Error: Failed to read PATCH from stdin.\n"
-	patch, err := ReadPatch(os.Stdin)
+	patch, err := turndir.ReadPatch(os.Stdin)
 	switch {
 	case err != nil:
-		return "", refusal{exitFailed, unreadable + err.Error()}
-	case patch == "":
-		return "", refusal{exitUsage, "Usage: apply_patch 'PATCH'\n       echo 'PATCH' | apply_patch"}
-	case !utf8.ValidString(patch):
-		return "", refusal{exitFailed, unreadable + "stream did not contain valid UTF-8"}
+		return outcome{exitFailed, unreadable + err.Error() + "\n"}
+	case len(patch) == 0:
+		return outcome{exitUsage, "Usage: apply_patch 'PATCH'\n       echo 'PATCH' | apply_patch\n"}
+	case !utf8.Valid(patch):
+		return outcome{exitFailed, unreadable + "stream did not contain valid UTF-8\n"}
 	}
-	return patch, nil
+	return apply(patch)
 }
 
-// ReadPatch reads all of r, and gives up as soon as that is more than a patch may be.
-func ReadPatch(r io.Reader) (string, error) {
-	patch, err := io.ReadAll(io.LimitReader(r, engine.MaxPatchSize+1))
-	if len(patch) > engine.MaxPatchSize {
-		return "", fmt.Errorf("the patch is over the limit of %d MiB; split it up", engine.MaxPatchSize>>20)
+func apply(patch []byte) outcome {
+	reply, err := send(patch)
+	if errors.Is(err, turndir.ErrNoMount) {
+		err = errors.New("the current directory is " + err.Error() + "; change to one, or start one with `patchfs run`")
 	}
-	return string(patch), err
+	if err != nil {
+		return outcome{exitFailed, "apply_patch: " + err.Error() + "\n"}
+	}
+	// The reply starts with the exit code, a single digit.
+	return outcome{int(reply[0] - '0'), string(reply[1:])}
 }
 
-// shown escapes text for a terminal. A program gets Codex's exact bytes.
-func shown(to *os.File, text string) string {
-	if term.IsTerminal(int(to.Fd())) {
-		return delta.Escape(text)
+func send(patch []byte) ([]byte, error) {
+	cwd, err := syscall.Getwd()
+	if err != nil {
+		return nil, os.NewSyscallError("cannot find the current directory", err)
 	}
-	return text
+	root, err := turndir.MountRoot(cwd)
+	if err != nil {
+		return nil, err
+	}
+	reply := "text"
+	if isDevice(os.Stdout) || isDevice(os.Stderr) {
+		reply = "terminal"
+	}
+	umask := syscall.Umask(0) // This process creates no files of its own.
+	request := []byte(`{"codex":true,"reply":"` + reply + `","umask":` + strconv.Itoa(umask) +
+		`,"root":` + jsonPath(root) + `,"cwd":` + jsonPath(cwd) + `,"patch_base64":"`)
+	request = append(base64.StdEncoding.AppendEncode(request, patch), `"}`...)
+	return turndir.Exchange(path.Join(root, turndir.Name, "apply"), request)
+}
+
+// jsonPath uses the quoted form of a delta.Path. That is printable ASCII, which
+// Go and JSON quote alike.
+func jsonPath(name string) string { return strconv.Quote(strconv.QuoteToASCII(name)) }
+
+func isDevice(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

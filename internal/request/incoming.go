@@ -36,6 +36,8 @@ type incoming struct {
 	text    bytes.Buffer
 	parser  engine.Parser
 	scanner jsonScanner
+	// replyForm is how the writer wants to read the result.
+	replyForm replyForm
 
 	previewed time.Time
 	// withheld says that lines have come since the last preview.
@@ -135,7 +137,7 @@ func (in *incoming) carryOut(caller *patchctl.Caller) patchctl.Result {
 	case !in.scanner.complete():
 		return in.fail(errUnfinishedJSON)
 	}
-	wrapper, err := decodeWrapper(in.text.Bytes(), in.endpoint)
-	in.text = bytes.Buffer{}
-	return in.runWrapped(wrapper, err)
+	wrapped, err := decodeWrapper(in.text.Bytes(), in.endpoint)
+	in.text, in.replyForm = bytes.Buffer{}, wrapped.Reply
+	return in.runWrapped(wrapped.Request, err)
 }

@@ -12,6 +12,32 @@ import (
 type replies struct {
 	pipeline *Pipeline
 	unread   *patchctl.Result
+	form     replyForm
+}
+
+// replyForm is how a result is read back.
+type replyForm string
+
+const (
+	replyJSON replyForm = ""
+	// replyText is the exit code of Codex's command, as one digit, and then its output.
+	replyText replyForm = "text"
+	// replyTerminal is replyText with control characters escaped.
+	replyTerminal replyForm = "terminal"
+)
+
+func (form replyForm) encode(result *patchctl.Result) []byte {
+	if form != replyText && form != replyTerminal {
+		return encodeLine(result)
+	}
+	text := "0" + string(result.Summary)
+	if result.Err() != nil {
+		text = "1" + result.Error + "\n"
+	}
+	if form == replyTerminal {
+		text = delta.Escape(text)
+	}
+	return []byte(text)
 }
 
 // reply publishes a result, and returns the error for the writer.
@@ -29,9 +55,9 @@ func (r *replies) TakeResult() []byte {
 	if r.unread == nil {
 		return nil
 	}
-	line := encodeLine(r.unread)
+	reply := r.form.encode(r.unread)
 	r.unread = nil
-	return line
+	return reply
 }
 
 // withLists makes the lists of a record arrays in JSON, never null.

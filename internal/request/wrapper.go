@@ -9,6 +9,7 @@ import (
 
 	"patchfs/delta"
 	"patchfs/engine"
+	"patchfs/internal/turndir"
 	"patchfs/patchctl"
 )
 
@@ -43,9 +44,18 @@ func (s *jsonScanner) scan(data []byte) (n int, complete bool) {
 	return len(data), false
 }
 
+// wrapper is a JSON request.
+type wrapper struct {
+	patchctl.Request
+	Reply replyForm `json:"reply"`
+}
+
+// The clients' limit must be the engine's.
+var _ [engine.MaxPatchSize]struct{} = [turndir.MaxPatchSize]struct{}{}
+
 // decodeWrapper reads a JSON request. Even with an error, it returns the id if it can.
-func decodeWrapper(text []byte, endpoint patchctl.Endpoint) (patchctl.Request, error) {
-	var r patchctl.Request
+func decodeWrapper(text []byte, endpoint patchctl.Endpoint) (wrapper, error) {
+	var r wrapper
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	// An option that is not understood, say "dry_run", must not be ignored.
 	decoder.DisallowUnknownFields()
@@ -56,7 +66,7 @@ func decodeWrapper(text []byte, endpoint patchctl.Endpoint) (patchctl.Request, e
 		err = decoder.Decode(&r)
 	}
 	if len(r.ID) > maxIDLength {
-		return patchctl.Request{}, malformedf("the id is longer than %d bytes", maxIDLength)
+		return wrapper{}, malformedf("the id is longer than %d bytes", maxIDLength)
 	}
 	if err != nil {
 		return r, malformedf(`%v; the form is {"id": "...", "cwd": "...", "patch": "..."}`, err)
@@ -64,7 +74,7 @@ func decodeWrapper(text []byte, endpoint patchctl.Endpoint) (patchctl.Request, e
 	return r, checkWrapper(&r, text, endpoint)
 }
 
-func checkWrapper(r *patchctl.Request, text []byte, endpoint patchctl.Endpoint) error {
+func checkWrapper(r *wrapper, text []byte, endpoint patchctl.Endpoint) error {
 	bodies := 0
 	for _, length := range []int{len(r.Patch), len(r.PatchBase64), len(r.Argv), len(r.Script)} {
 		bodies += min(length, 1)
@@ -76,6 +86,8 @@ func checkWrapper(r *patchctl.Request, text []byte, endpoint patchctl.Endpoint) 
 		return malformedf(`"argv" and "script" are for .turn/exec; %s takes "patch"`, endpoint)
 	case r.Umask != nil && *r.Umask > 0o777:
 		return malformedf(`"umask" is %d, which is more than 511 (octal 777)`, *r.Umask)
+	case r.Reply != replyJSON && r.Reply != replyText && r.Reply != replyTerminal:
+		return malformedf(`"reply" may be %q or %q`, replyText, replyTerminal)
 	case r.Root != "" && r.Root[0] != '/':
 		return malformedf(`"root" must be an absolute path`)
 	case lostBytes(r, text):
@@ -92,7 +104,7 @@ func checkWrapper(r *patchctl.Request, text []byte, endpoint patchctl.Endpoint) 
 
 // lostBytes reports whether decoding put U+FFFD in place of invalid UTF-8 or of
 // half a surrogate pair, as encoding/json does without a word.
-func lostBytes(r *patchctl.Request, text []byte) bool {
+func lostBytes(r *wrapper, text []byte) bool {
 	const replacement = string(utf8.RuneError)
 	decoded := 0
 	for _, s := range append([]string{r.Patch, r.Script, r.ID, string(r.Cwd)}, r.Argv...) {
