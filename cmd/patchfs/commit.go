@@ -108,7 +108,7 @@ func (a *app) land(ctx context.Context, entry *state.Entry, op daemon.Op[*commit
 
 func writeLanding(w io.Writer, result *commit.Result) {
 	for _, entry := range result.Changes {
-		change := delta.Change{Op: delta.Op(entry.Op), Path: entry.Path, To: entry.To}
+		change := delta.Change{Op: entry.Op, Path: entry.Path, To: entry.To}
 		if entry.Dir {
 			change.Path += "/"
 			if change.To != "" {

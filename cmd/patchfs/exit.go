@@ -11,7 +11,7 @@ import (
 )
 
 // exitStatus ends a command with that code and no message.
-type exitStatus int
+type exitStatus int //nolint:errname // it reports no fault of its own
 
 const (
 	exitFailed   = 1

@@ -59,7 +59,7 @@ func logText(entry tracker.LogEntry) string {
 	if !entry.Open {
 		when = entry.Ended.Local().Format(time.DateTime)
 	}
-	label := oneLine(string(entry.Label))
+	label := oneLine(entry.Label)
 	if entry.Kind == overlay.KindUndo || entry.Kind == overlay.KindRedo {
 		label = "to " + endOfTurn(entry.Restores)
 	}
@@ -81,7 +81,7 @@ func endOfTurn(n int) string {
 // gist is the first line of a request's error, or the first files that it changed.
 func gist(record delta.Record) string {
 	if record.Error != "" {
-		first, _, _ := strings.Cut(string(record.Error), "\n")
+		first, _, _ := strings.Cut(record.Error, "\n")
 		return oneLine(first)
 	}
 	var names []string

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -43,8 +44,8 @@ func (a *app) listCommand() *cobra.Command {
 		Short:   "List all overlays with their disk use",
 		Example: "  patchfs list\n  patchfs list --json    # adds each one's policy and log file",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			overlays, err := a.listOverlays()
+		RunE: func(command *cobra.Command, _ []string) error {
+			overlays, err := a.listOverlays(command.Context())
 			if err != nil {
 				return err
 			}
@@ -53,7 +54,7 @@ func (a *app) listCommand() *cobra.Command {
 	}
 }
 
-func (a *app) listOverlays() ([]overlayReport, error) {
+func (a *app) listOverlays(ctx context.Context) ([]overlayReport, error) {
 	store, err := state.Locate()
 	if err != nil {
 		return nil, err
@@ -71,6 +72,9 @@ func (a *app) listOverlays() ([]overlayReport, error) {
 	}
 	overlays := make([]overlayReport, len(entries))
 	for i, entry := range entries {
+		if err := daemon.Recover(ctx, entry, a.stream()); err != nil {
+			a.notef("warning: %s: %v", entry.Name, err)
+		}
 		overlays[i] = describeOverlay(entry, mounts)
 	}
 	return overlays, nil

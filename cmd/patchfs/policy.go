@@ -1,16 +1,19 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"patchfs/delta"
 	"patchfs/engine"
+	"patchfs/internal/daemon"
 	"patchfs/internal/gitdata"
 	"patchfs/internal/state"
 )
@@ -57,6 +60,9 @@ func (a *app) prepare(workspace, mountpoint string, flags *policyFlags) (*state.
 		return nil, err
 	}
 	if err := flags.applyTo(entry); err != nil {
+		return nil, err
+	}
+	if err := daemon.Recover(context.Background(), entry, a.stream()); err != nil {
 		return nil, err
 	}
 	if flags.set.Changed("writable") {
@@ -119,7 +125,7 @@ func writableDir(entry *state.Entry, arg string) (string, error) {
 	if arg == "" {
 		return "", usagef("--writable needs a directory; use . for the whole workspace")
 	}
-	path := arg
+	path := asCompleted(entry, arg)
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(entry.Workspace, path)
 	}
@@ -138,12 +144,30 @@ func writableDir(entry *state.Entry, arg string) (string, error) {
 // hiddenGlob takes the full path of something in the workspace for what it
 // names. Read as a glob from the workspace's root, it would hide nothing.
 func hiddenGlob(entry *state.Entry, arg string) (string, error) {
-	if filepath.IsAbs(arg) {
-		if rel, err := pathInOverlay(entry, entry.Workspace, arg); err == nil {
+	if path := asCompleted(entry, arg); filepath.IsAbs(path) && strings.Contains(strings.TrimRight(arg, "/"), "/") {
+		if rel, err := pathInOverlay(entry, entry.Workspace, path); err == nil {
 			return "/" + rel, nil
 		}
 	}
 	return arg, nil
+}
+
+// asCompleted returns the full path for an argument that names something in the
+// workspace only when read from the current directory, as a shell completes it.
+// Any other argument is returned as it is.
+func asCompleted(entry *state.Entry, arg string) string {
+	if filepath.IsAbs(arg) || exists(filepath.Join(entry.Workspace, arg)) {
+		return arg
+	}
+	first, _, _ := strings.Cut(filepath.Clean(arg), "/")
+	cwd, err := state.RealPath(".")
+	if err != nil || !exists(first) {
+		return arg
+	}
+	if rel, err := pathInOverlay(entry, cwd, arg); err == nil && rel != filepath.Clean(arg) {
+		return filepath.Join(entry.Workspace, rel)
+	}
+	return arg
 }
 
 func (a *app) warnOfMissingWritable(entry *state.Entry) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -38,6 +39,11 @@ func (a *app) lookUp() (*state.Entry, error) {
 // turnDir returns the .turn directory of the selected overlay, which must be
 // mounted. Under a mount it needs no state directory, so it works in a sandbox.
 func (a *app) turnDir() (string, error) {
+	if entry, err := a.lookUp(); err == nil {
+		if err := daemon.Recover(context.Background(), entry, a.stream()); err != nil {
+			return "", err
+		}
+	}
 	if a.name == "" {
 		dir, err := state.RealPath(a.dir)
 		if err != nil {

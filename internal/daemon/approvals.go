@@ -11,7 +11,7 @@ import (
 // Approvals lists the patches that wait for the owner.
 type Approvals struct{}
 
-func (Approvals) run(_ context.Context, c *call) ([]request.Approval, error) {
+func (Approvals) run(_ context.Context, c *call) ([]request.Approval, error) { //nolint:unparam // Op fixes the signature
 	if c.daemon == nil {
 		return nil, nil
 	}
@@ -31,7 +31,7 @@ func (op Approve) run(_ context.Context, c *call) (delta.Record, error) {
 // Deny refuses a waiting patch, and passes the reason to its writer.
 type Deny struct{ ID, Reason string }
 
-func (op Deny) run(_ context.Context, c *call) (struct{}, error) {
+func (op Deny) run(_ context.Context, c *call) (struct{}, error) { //nolint:unparam // Op fixes the signature
 	if c.daemon == nil {
 		return struct{}{}, c.nothingWaits()
 	}

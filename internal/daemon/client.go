@@ -50,7 +50,7 @@ type call struct {
 }
 
 func perform[R any](ctx context.Context, op Op[R], c *call) (R, error) {
-	if err := c.recoverWorkspace(ctx, c.Stream); err != nil {
+	if err := Recover(ctx, c.entry, c.Stream); err != nil {
 		var none R
 		return none, err
 	}

@@ -24,10 +24,13 @@ func (op Commit) run(ctx context.Context, c *call) (*commit.Result, error) {
 	if op.Interactive {
 		return op.runInteractive(ctx, c, opts)
 	}
-	return changeHistory(c, func() (*commit.Result, error) {
+	return changeHistory(c, func() (_ *commit.Result, err error) {
 		snapshot := c.overlay.Snapshot()
 		defer snapshot.Release()
 		if err := op.checkRevision(c, snapshot); err != nil {
+			return nil, err
+		}
+		if opts.Paths, err = c.tracker.BothEnds(snapshot, op.Paths); err != nil {
 			return nil, err
 		}
 		return c.landed(c.target.Commit(ctx, snapshot, opts))

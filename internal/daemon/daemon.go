@@ -10,7 +10,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -29,11 +28,15 @@ type daemon struct {
 	*session
 	config     config
 	mountpoint string
-	requests   *request.Pipeline
-	listener   *net.UnixListener
-	files      *fusefs.Server
-	control    *patchctl.Server
-	runs       runs
+	// listed is the overlay's line in the mount table.
+	listed state.Mount
+	// unsynced says that the settings are new, and not yet sure to be on disk.
+	unsynced bool
+	requests *request.Pipeline
+	listener *net.UnixListener
+	files    *fusefs.Server
+	control  *patchctl.Server
+	runs     runs
 
 	// ctx ends when the daemon is to stop; its cause says why.
 	ctx  context.Context
@@ -86,16 +89,21 @@ func (d *daemon) setUp(log *slog.Logger, stream Stream) (err error) {
 		return err
 	}
 	d.onTearDown(d.session.close)
+	if err := d.checkNewlyHidden(); err != nil {
+		return err
+	}
 	d.requests = d.newPipeline()
 	if err := d.mount(); err != nil {
 		return err
 	}
+	d.listed, _ = entry.MountAt(d.mountpoint, *d.table.current()) // if it is gone already, watch notices
 	if err := d.table.watch(func() { d.checkMounted() }); err != nil {
 		return err
 	}
 	if d.listener, err = listen(entry); err != nil {
 		return err
 	}
+	d.unsynced = !entry.Exists()
 	return entry.Save()
 }
 
@@ -126,9 +134,20 @@ func (d *daemon) newPipeline() *request.Pipeline {
 	})
 }
 
-// mount makes both mounts at once: each may have to wait for fusermount3.
+// together runs the steps at once, and returns their errors in the same order.
+func together(steps ...func() error) []error {
+	errs := make([]error, len(steps))
+	var running sync.WaitGroup
+	for i, step := range steps {
+		running.Go(func() { errs[i] = step() })
+	}
+	running.Wait()
+	return errs
+}
+
+// mount makes all mounts at once: each has to wait for fusermount3.
 func (d *daemon) mount() error {
-	turnDir := d.entry.TurnDir()
+	name, turnDir := d.entry.Name, d.entry.TurnDir()
 	d.onTearDown(func() error { removeRuntimeDir(d.entry); return nil })
 	if err := d.entry.MakeRuntimeDir(); err != nil {
 		return err
@@ -136,35 +155,47 @@ func (d *daemon) mount() error {
 	if err := errors.Join(os.MkdirAll(turnDir, 0o700), os.MkdirAll(d.mountpoint, 0o700)); err != nil {
 		return err
 	}
-	var filesErr, controlErr error
-	var mounting sync.WaitGroup
-	mounting.Go(func() {
-		d.control, controlErr = patchctl.Mount(d.requests, turnDir, patchctl.Options{Name: d.entry.Name, AllowOther: d.config.AllowOther, Log: d.log})
-	})
-	d.files, filesErr = fusefs.Mount(d.overlay, d.mountpoint, fusefs.Options{Name: d.entry.Name, AllowOther: d.config.AllowOther, TurnTarget: turnDir, Log: d.log})
-	mounting.Wait()
 	d.onTearDown(d.unmount)
-	if filesErr == nil && controlErr == nil {
+	err := cmp.Or(together(
+		func() (err error) {
+			d.files, err = fusefs.Mount(d.overlay, d.mountpoint, fusefs.Options{Name: name, AllowOther: d.config.AllowOther, TurnTarget: turnDir, Log: d.log})
+			return err
+		},
+		func() (err error) {
+			d.control, err = patchctl.Mount(d.requests, turnDir, patchctl.Options{Name: name, AllowOther: d.config.AllowOther, Log: d.log})
+			return err
+		},
+		func() error { return d.mountHome(d.config.FirstRun) },
+	)...)
+	if err == nil {
 		return nil
 	}
 	if cause := doctor.FUSE(d.config.AllowOther); cause != nil {
 		return fmt.Errorf("cannot mount %s: %w", d.mountpoint, cause)
 	}
-	return fmt.Errorf("%w; `patchfs doctor` checks this machine", cmp.Or(filesErr, controlErr))
+	return fmt.Errorf("%w; `patchfs doctor` checks this machine", err)
 }
 
 func (d *daemon) unmount() error {
 	d.requests.Close()
-	var filesErr, controlErr error
-	var unmounting sync.WaitGroup
+	d.runs.mu.Lock()
+	defer d.runs.mu.Unlock()
+	steps := []func() error{d.unmountHome}
 	if d.control != nil {
-		unmounting.Go(func() { controlErr = d.control.Close() })
+		steps = append(steps, d.control.Close)
 	}
 	if d.files != nil {
-		filesErr = d.files.Close()
+		steps = append(steps, d.unmountFiles)
 	}
-	unmounting.Wait()
-	return errors.Join(filesErr, controlErr)
+	return errors.Join(together(steps...)...)
+}
+
+func (d *daemon) unmountFiles() error {
+	// The server knows only the path that it was mounted at.
+	if point, ok := d.table.find(d.listed); ok && point != d.mountpoint {
+		return errors.Join(fusefs.Unmount(point, true), d.files.Close())
+	}
+	return d.files.Close()
 }
 
 var errUnmounted = errors.New("unmounted")
@@ -172,21 +203,11 @@ var errUnmounted = errors.New("unmounted")
 // checkMounted stops the daemon if its mount has left the mount table. The
 // kernel would not end the connection while some sandbox holds a copy of it.
 func (d *daemon) checkMounted() bool {
-	mounted := d.table.has(state.Mount{Point: d.mountpoint, Name: d.entry.Name}) || d.wasMoved()
+	_, mounted := d.table.find(d.listed)
 	if !mounted {
 		d.stop(errUnmounted)
 	}
 	return mounted
-}
-
-// wasMoved reports whether a directory above the mount point has been renamed.
-func (d *daemon) wasMoved() bool {
-	if _, err := os.Lstat(filepath.Dir(d.mountpoint)); err == nil {
-		return false
-	}
-	return slices.ContainsFunc(*d.table.recent(), func(mount state.Mount) bool {
-		return mount.Name == d.entry.Name && filepath.Base(mount.Point) == filepath.Base(d.mountpoint)
-	})
 }
 
 func (d *daemon) mounts() Mounts {
@@ -195,8 +216,10 @@ func (d *daemon) mounts() Mounts {
 
 // wait serves until there is a reason to stop, then takes everything down.
 func (d *daemon) wait() error {
-	if err := d.entry.Sync(); err != nil {
-		d.log.Warn("the overlay's settings may not outlive a power cut", "error", err)
+	if d.unsynced {
+		if err := d.entry.Sync(); err != nil {
+			d.log.Warn("the overlay's settings may not outlive a power cut", "error", err)
+		}
 	}
 	select {
 	case <-d.ctx.Done():

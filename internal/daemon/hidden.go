@@ -1,10 +1,12 @@
 package daemon
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"sync/atomic"
 
+	"patchfs/delta"
 	"patchfs/internal/state"
 	"patchfs/overlay/commit"
 )
@@ -19,6 +21,31 @@ func hiddenInWorkspace(entry *state.Entry, table *mountTable) func(path string) 
 		return commit.IsScratch(path) || byPolicy(path) || inMount(path) ||
 			slices.ContainsFunc(own, func(dir string) bool { return state.AtOrBelow(dir, path) })
 	}
+}
+
+// checkNewlyHidden refuses a new glob that matches something the overlay holds.
+// The mount would go on showing it, and no commit could land it.
+func (s *session) checkNewlyHidden() error {
+	policy := s.entry.Policy
+	if len(policy.Hide) == 0 || !s.entry.Exists() {
+		return nil
+	}
+	if stored, err := s.entry.Store.Get(s.entry.Name); err != nil || slices.Equal(stored.Policy.Hide, policy.Hide) {
+		return err
+	}
+	snapshot := s.overlay.Snapshot()
+	defer snapshot.Release()
+	changes, err := snapshot.Uncommitted()
+	if err != nil {
+		return err
+	}
+	hidden := policy.HiddenFunc()
+	for _, change := range changes {
+		if hidden(change.Path) || change.New != nil && change.New.Origin != "" && hidden(change.New.Origin) {
+			return fmt.Errorf("cannot hide %s: the overlay %s has uncommitted changes there; commit or discard them first", delta.Quote(change.Path), s.entry.Name)
+		}
+	}
+	return nil
 }
 
 // hiddenInHome leaves each of dirs in place but empty, for the sandbox to mount on.

@@ -15,7 +15,7 @@ import (
 
 // homeLayer is a second overlay, over the home directory, that is never committed.
 type homeLayer struct {
-	Run
+	dir     string
 	overlay *overlay.Overlay
 	files   *fusefs.Server
 }
@@ -27,35 +27,45 @@ func (d *daemon) mountHome(run Run) error {
 		return nil
 	}
 	if home := d.runs.home; home != nil {
-		if home.Home != run.Home {
-			return fmt.Errorf("another run of %s has the home directory %s, not %s; wait for it to end, or choose another --name", d.entry.Name, home.Home, run.Home)
+		if home.dir != run.Home {
+			return fmt.Errorf("another run of %s has the home directory %s, not %s; wait for it to end, or choose another --name", d.entry.Name, home.dir, run.Home)
 		}
 		return nil
 	}
-	// The session's entry is shared, so the stored one is changed instead.
-	stored := *d.entry
-	stored.Home = run.Home
-	if err := errors.Join(stored.Save(), os.MkdirAll(stored.HomeMountpoint(), 0o700)); err != nil {
+	if err := os.MkdirAll(d.entry.HomeMountpoint(), 0o700); err != nil {
 		return err
 	}
 	log := d.log.With("layer", "home")
-	layer, err := overlay.Open(overlay.Options{Dir: stored.HomeDir(), Workspace: run.Home, Hidden: hiddenInHome(run.Home, run.HomeHidden, d.table), Log: log})
+	layer, err := overlay.Open(overlay.Options{Dir: d.entry.HomeDir(), Workspace: run.Home, Hidden: hiddenInHome(run.Home, run.HomeHidden, d.table), Log: log})
 	if err != nil {
 		return fmt.Errorf("cannot open the private layer over %s: %w", run.Home, err)
 	}
-	files, err := fusefs.Mount(layer, stored.HomeMountpoint(), fusefs.Options{Name: state.HomeSource(stored.Name), Log: log})
+	files, err := fusefs.Mount(layer, d.entry.HomeMountpoint(), fusefs.Options{Name: state.HomeSource(d.entry.Name), Log: log})
 	if err != nil {
 		return errors.Join(err, layer.Close())
 	}
-	d.runs.home = &homeLayer{Run: run, overlay: layer, files: files}
+	d.runs.home = &homeLayer{dir: run.Home, overlay: layer, files: files}
 	return nil
 }
 
-func (h *homeLayer) close() error {
-	if h == nil {
+// rememberHome lets rm tell later what the home layer holds.
+func (d *daemon) rememberHome(home string) error {
+	if home == "" {
 		return nil
 	}
-	return errors.Join(h.files.Close(), h.overlay.Close())
+	stored := *d.entry // which other goroutines read
+	stored.Home = home
+	return stored.Save()
+}
+
+// unmountHome closes the home layer, if it is open. The caller holds runs.mu.
+func (d *daemon) unmountHome() error {
+	home := d.runs.home
+	if home == nil {
+		return nil
+	}
+	d.runs.home = nil
+	return errors.Join(home.files.Close(), home.overlay.Close())
 }
 
 // changedInHome names the top-level entries that hold a change. A directory's

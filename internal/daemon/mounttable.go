@@ -73,14 +73,21 @@ func (t *mountTable) current() *[]state.Mount {
 	return t.recent()
 }
 
-// has reads the table afresh, and twice before it says no: a listing made while
-// other mounts come and go can skip a line on older kernels.
-func (t *mountTable) has(mount state.Mount) bool {
-	if slices.Contains(*t.current(), mount) {
-		return true
+// find returns where a mount is now. It reads the table twice before it gives up:
+// a listing made while other mounts come and go can skip a line on older kernels.
+func (t *mountTable) find(mount state.Mount) (point string, ok bool) {
+	same := func(other state.Mount) bool { return other.ID == mount.ID && other.Name == mount.Name }
+	mounts := *t.current()
+	if !slices.ContainsFunc(mounts, same) {
+		var err error
+		if mounts, err = state.Mounts(); err != nil {
+			return mount.Point, true
+		}
 	}
-	again, err := state.Mounts()
-	return err != nil || slices.Contains(again, mount)
+	if i := slices.IndexFunc(mounts, same); i >= 0 {
+		return mounts[i].Point, true
+	}
+	return "", false
 }
 
 // watch calls onChange after each change to the table, from its own goroutine.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"patchfs/internal/state"
 	"patchfs/overlay"
@@ -131,7 +130,7 @@ const (
 // Locate returns where in mounts an overlay is, if it is there at all.
 func Locate(entry *state.Entry, mounts []state.Mount) (mountpoint string, presence Presence) {
 	for _, point := range []string{entry.PrivateMountpoint(), entry.Mountpoint} {
-		if slices.Contains(mounts, state.Mount{Point: point, Name: entry.Name}) {
+		if _, ok := entry.MountAt(point, mounts); ok {
 			if state.IsStale(point) {
 				return point, Stale
 			}

@@ -53,7 +53,8 @@ func Attach(entry *state.Entry, run Run) (*Lease, error) {
 	go func() {
 		defer close(lease.ended)
 		lease.summary, lease.err = reach(ctx, entry, entry.Claim, op, stream, func() (Summary, error) {
-			cfg := config{Entry: entry, ForRuns: true}
+			cfg := config{Entry: entry, ForRuns: true, FirstRun: run}
+			entry.Home = cmp.Or(run.Home, entry.Home)
 			err := cfg.launch(func() error {
 				_, started, err := spawn(cfg, stream)
 				if err == nil {
@@ -127,6 +128,9 @@ func (d *daemon) beginRun(op attach) (Mounts, error) {
 	}
 	if err := d.mountHome(op.Run); err != nil {
 		return Mounts{}, err
+	}
+	if err := d.rememberHome(op.Home); err != nil {
+		return Mounts{}, errors.Join(err, d.settleRuns())
 	}
 	d.runs.begun = true
 	if !op.KeepTurn {
@@ -202,8 +206,7 @@ func (d *daemon) settleRuns() error {
 	}
 	if d.config.ForRuns && d.runs.begun {
 		d.stop(errors.New("the last run has ended"))
+		return nil
 	}
-	home := d.runs.home
-	d.runs.home = nil
-	return home.close()
+	return d.unmountHome()
 }

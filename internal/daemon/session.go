@@ -39,7 +39,7 @@ func openSession(ctx context.Context, entry *state.Entry, log *slog.Logger, stre
 	}
 	s := &session{entry: entry, log: log, table: table}
 	// Recovery comes first, so that the overlay never sees half a commit.
-	if err := s.recoverWorkspace(ctx, stream); err != nil {
+	if err := Recover(ctx, entry, stream); err != nil {
 		return nil, err
 	}
 	hidden := hiddenInWorkspace(entry, table)
@@ -52,7 +52,7 @@ func openSession(ctx context.Context, entry *state.Entry, log *slog.Logger, stre
 	s.target = commit.Target{Workspace: workspaceOf(entry), Overlay: s.overlay, Name: entry.Name, Hidden: hidden}
 	recovery, err := s.target.Settle(ctx)
 	if err == nil {
-		s.report(recovery, stream)
+		stream.recovered(recovery)
 		s.tracker, err = tracker.Open(s.overlay, tracker.Options{Dir: entry.HistoryDir(), Workspace: entry.Workspace})
 	}
 	if err != nil {
@@ -84,21 +84,12 @@ func withSession(ctx context.Context, entry *state.Entry, stream Stream, use fun
 	return errors.Join(use(s), s.close())
 }
 
-// recoverWorkspace finishes or rolls back a commit that a crash cut short,
-// whichever overlay made it.
-func (s *session) recoverWorkspace(ctx context.Context, stream Stream) error {
-	recovery, err := workspaceOf(s.entry).Recover(ctx)
-	if err == nil {
-		s.report(recovery, stream)
-	}
-	return err
-}
-
-func (s *session) report(recovery commit.Recovery, stream Stream) {
-	if recovery.Overlay != "" {
-		s.log.Warn("recovered from a crash", "overlay", recovery.Overlay, "finished", recovery.Finished, "notes", recovery.Notes)
-	}
+// Recover finishes or rolls back a commit to entry's workspace that a crash cut
+// short, whichever overlay made it. Every operation begins with it.
+func Recover(ctx context.Context, entry *state.Entry, stream Stream) error {
+	recovery, err := workspaceOf(entry).Recover(ctx)
 	stream.recovered(recovery)
+	return err
 }
 
 func (s Stream) recovered(recovery commit.Recovery) {

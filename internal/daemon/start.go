@@ -40,6 +40,8 @@ type config struct {
 	MountOptions
 	// ForRuns mounts in the runtime directory, for as long as a run needs it.
 	ForRuns bool
+	// FirstRun lets the home layer be mounted together with the rest.
+	FirstRun Run
 }
 
 // started is a new daemon's answer.
@@ -106,14 +108,15 @@ func (cfg config) launch(start func() error) (err error) {
 	if err := errors.Join(previous.CheckWorkspace(entry.Workspace), clearLeftovers(previous)); err != nil {
 		return err
 	}
-	entry.ChooseRuntime()
 	if cfg.ForRuns {
+		entry.ChooseRuntime(false)
 		return start()
 	}
 	created, err := claimMountpoint(entry.Mountpoint)
 	if err != nil {
 		return err
 	}
+	entry.ChooseRuntime(cfg.AllowOther)
 	if err = start(); err != nil && created {
 		_ = os.Remove(entry.Mountpoint) // the first error matters more
 	}

@@ -19,9 +19,7 @@ func Unmount(ctx context.Context, entry *state.Entry, force bool, stream Stream)
 		if err := clearLeftovers(entry); err != nil {
 			return false, err
 		}
-		recovery, err := workspaceOf(entry).Recover(ctx)
-		stream.recovered(recovery)
-		return false, err
+		return false, Recover(ctx, entry, stream)
 	})
 }
 
@@ -45,11 +43,15 @@ func (d *daemon) detach() error {
 	if d.runs.active.Load() > 0 {
 		return fmt.Errorf("the overlay %s is in use by `patchfs run`; end that first, or add --force", d.entry.Name)
 	}
-	switch err := fusefs.Unmount(d.mountpoint, false); {
+	point, mounted := d.table.find(d.listed)
+	if !mounted {
+		return nil
+	}
+	switch err := fusefs.Unmount(point, false); {
 	case err == nil || !d.checkMounted():
 		return nil
 	case errors.Is(err, unix.EBUSY):
-		return fmt.Errorf("%s is busy: a process has a file or its directory there (`fuser -vm %[1]s` names it); end it, or add --force", d.mountpoint)
+		return fmt.Errorf("%s is busy: a process has a file or its directory there (`fuser -vm %[1]s` names it); end it, or add --force", point)
 	default:
 		return err
 	}

@@ -78,29 +78,6 @@ func (e *Entry) HistoryDir() string { return filepath.Join(e.Dir, "history") }
 // HomeDir returns the directory of the private layer over the home directory.
 func (e *Entry) HomeDir() string { return filepath.Join(e.Dir, "home") }
 
-// RuntimeDir returns the directory of the overlay's own mount points. Several
-// state directories can share a runtime directory, so the name alone won't do.
-func (e *Entry) RuntimeDir() string {
-	return filepath.Join(e.Runtime, e.Name+"-"+digest(8, e.Dir))
-}
-
-// MakeRuntimeDir creates the directory that RuntimeDir names.
-func (e *Entry) MakeRuntimeDir() error {
-	if err := makePrivate(e.Runtime); err != nil {
-		return fmt.Errorf("cannot use the runtime directory: %w; set XDG_RUNTIME_DIR to a directory of your own", err)
-	}
-	return makePrivate(e.RuntimeDir())
-}
-
-// TurnDir returns where the overlay's .turn directory is mounted.
-func (e *Entry) TurnDir() string { return filepath.Join(e.RuntimeDir(), "turn") }
-
-// PrivateMountpoint returns where `patchfs run` mounts the overlay.
-func (e *Entry) PrivateMountpoint() string { return filepath.Join(e.RuntimeDir(), "workspace") }
-
-// HomeMountpoint returns where `patchfs run` mounts the home directory's layer.
-func (e *Entry) HomeMountpoint() string { return filepath.Join(e.RuntimeDir(), "home") }
-
 // Gate is the right to open, start, stop or delete one overlay.
 type Gate struct{ file *os.File }
 

@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
@@ -16,6 +17,8 @@ func HomeSource(name string) string { return name + homeSuffix }
 
 // Mount is a patchfs filesystem in the mount table.
 type Mount struct {
+	// ID stays the same if a directory above the mount is renamed.
+	ID int
 	// Point is the directory that it covers.
 	Point string
 	// Name is its overlay's name.
@@ -31,9 +34,19 @@ func Mounts() ([]Mount, error) {
 	}
 	mounts := make([]Mount, len(infos))
 	for i, info := range infos {
-		mounts[i] = Mount{Point: info.Mountpoint, Name: strings.TrimSuffix(info.Source, homeSuffix)}
+		mounts[i] = Mount{ID: info.ID, Point: info.Mountpoint, Name: strings.TrimSuffix(info.Source, homeSuffix)}
 	}
 	return mounts, nil
+}
+
+// MountAt returns the overlay's mount at point, if it is among mounts.
+func (e *Entry) MountAt(point string, mounts []Mount) (Mount, bool) {
+	for _, mount := range slices.Backward(mounts) {
+		if mount.Point == point && mount.Name == e.Name {
+			return mount, true
+		}
+	}
+	return Mount{}, false
 }
 
 // IsStale reports whether dir is covered by a FUSE mount whose daemon has died.

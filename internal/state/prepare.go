@@ -33,7 +33,7 @@ func (s Store) Prepare(name, workspace, mountpoint string) (*Entry, error) {
 		return nil, err
 	}
 	entry.Workspace, entry.Policy = workspace, defaultPolicy()
-	entry.ChooseRuntime()
+	entry.ChooseRuntime(false)
 	if err := entry.load(); err != nil && !errors.Is(err, ErrNotFound) {
 		return nil, err
 	}
@@ -44,15 +44,6 @@ func (s Store) Prepare(name, workspace, mountpoint string) (*Entry, error) {
 		entry.Mountpoint = mountpoint
 	}
 	return entry, nil
-}
-
-// ChooseRuntime sets Runtime for a daemon that starts in this environment.
-func (e *Entry) ChooseRuntime() {
-	e.Runtime = e.Store.Runtime
-	if contains(e.Workspace, e.Runtime) {
-		// The sandbox binds .turn at its own path, which the overlay would hide.
-		e.Runtime = fmt.Sprintf("/tmp/patchfs-%d", os.Geteuid())
-	}
 }
 
 // CheckWorkspace refuses any workspace but the overlay's own.

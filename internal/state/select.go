@@ -3,7 +3,8 @@ package state
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"io/fs"
+	"os"
 	"strings"
 )
 
@@ -29,6 +30,11 @@ func (s Store) Select(dir string) (*Entry, error) {
 		missing := fmt.Errorf("%w at %s: it is not in a mount point or a workspace; choose one with -C or -n (see `patchfs list`), or start one with `patchfs mount` or `patchfs run`", ErrNotFound, dir)
 		return nil, errors.Join(append(unreadable, missing)...)
 	case 1:
+		// A mistyped -C must not select the overlay of the directory above.
+		root, _ := matches[0].Root(dir)
+		if _, err := os.Lstat(dir); dir != root && errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("%w at %s: there is no such directory; check -C", ErrNotFound, dir)
+		}
 		return matches[0], nil
 	}
 	return nil, &AmbiguousError{Dir: dir, Matches: matches}
@@ -80,7 +86,7 @@ func preferMounted(matches []*Entry, dir string) ([]*Entry, error) {
 		return nil, err
 	}
 	for _, entry := range matches {
-		if contains(entry.Mountpoint, dir) && slices.Contains(mounts, Mount{Point: entry.Mountpoint, Name: entry.Name}) {
+		if _, mounted := entry.MountAt(entry.Mountpoint, mounts); mounted && contains(entry.Mountpoint, dir) {
 			return []*Entry{entry}, nil
 		}
 	}

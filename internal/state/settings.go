@@ -84,12 +84,13 @@ func (e *Entry) Save() error {
 	if err := os.WriteFile(draft, data, 0o600); err != nil {
 		return err
 	}
-	if replacing {
-		if err := syncPath(draft); err != nil {
-			return err
-		}
+	if !replacing {
+		return os.Rename(draft, path)
 	}
-	return os.Rename(draft, path)
+	if err := syncPath(draft); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(draft, path), syncPath(e.Dir))
 }
 
 // Sync makes the stored entry outlive a power cut.

@@ -119,3 +119,19 @@ func TestFailedForkLeavesNothing(t *testing.T) {
 		t.Fatalf("left %v and %v", overlays, scratch)
 	}
 }
+
+func TestTurnIsSharedOnlyWithThoseWhoCanEnterTheMount(t *testing.T) {
+	root := must(os.MkdirTemp("/tmp", "patchfs-test"))
+	t.Cleanup(func() { check(t, os.RemoveAll(root)) })
+	entry := &Entry{Store: Store{Runtime: "/run/own"}, Workspace: "/usr", Mountpoint: filepath.Join(root, "mnt")}
+	for _, c := range []struct {
+		perm       os.FileMode
+		allowOther bool
+		want       string
+	}{{0o750, true, "/run/own"}, {0o711, false, "/run/own"}, {0o711, true, sharedRuntime()}} {
+		check(t, os.Chmod(root, c.perm))
+		if entry.ChooseRuntime(c.allowOther); entry.Runtime != c.want {
+			t.Errorf("%+v: the runtime directory is %s", c, entry.Runtime)
+		}
+	}
+}

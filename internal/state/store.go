@@ -77,13 +77,13 @@ func isMine(st *unix.Stat_t) bool { return int(st.Uid) == os.Geteuid() }
 // create makes the state directory, which must be the user's alone: it holds
 // copies of their files, and the sockets that commit.
 func (s Store) create() error {
-	if err := makePrivate(s.Dir); err != nil {
+	if err := makeOwnDir(s.Dir, privateDir); err != nil {
 		return fmt.Errorf("cannot use the state directory: %w; set PATCHFS_STATE_DIR to a directory of your own", err)
 	}
 	return os.MkdirAll(s.overlaysDir(), privateDir)
 }
 
-func makePrivate(dir string) error {
+func makeOwnDir(dir string, perm uint32) error {
 	if err := os.MkdirAll(dir, privateDir); err != nil {
 		return err
 	}
@@ -95,8 +95,8 @@ func makePrivate(dir string) error {
 		return fmt.Errorf("%s belongs to user %d", dir, st.Uid)
 	case st.Mode&unix.S_ISVTX != 0:
 		return fmt.Errorf("%s is a shared directory", dir)
-	case st.Mode&0o777 != privateDir:
-		return os.Chmod(dir, privateDir)
+	case st.Mode&0o777 != perm:
+		return os.Chmod(dir, fs.FileMode(perm))
 	}
 	return nil
 }
