@@ -212,6 +212,7 @@ func (o *Overlay) Keep(n *Node) (*Node, error) {
 	if err := o.store.with(id, c.CopyTo); err != nil {
 		return nil, errors.Join(err, o.store.remove(id))
 	}
+	o.store.syncWithJournal(id)
 	n = n.clone()
 	n.Borrowed, n.extents = false, appendExtent(nil, extent{length: n.Size, blob: id})
 	return n, nil

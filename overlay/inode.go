@@ -236,7 +236,14 @@ func (t *Tree) staleInode(in *inode, wake bool) {
 	if in.dir != nil {
 		in.dir.listing = nil
 	}
-	if t.kernel == nil || in.lookups == 0 {
+	if t.kernel == nil {
+		return
+	}
+	if in.lookups == 0 {
+		// A directory's watcher hears of files that it never looked at.
+		if wake && in.dir == nil && in.parent != nil && in.parent.lookups > 0 {
+			t.stale = append(t.stale, Stale{Parent: in.parent.handle, Name: in.name, Wake: t.path(in)})
+		}
 		return
 	}
 	s := Stale{Handle: in.handle, Name: in.name}

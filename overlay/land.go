@@ -178,7 +178,7 @@ func (o *Overlay) land(l *landing, publish func() error) (Turn, error) {
 	e.turn(l.entry)
 	e.count(l.standing)
 	e.changes(l.remaining)
-	err := errors.Join(o.history.sync(), o.store.sync(extentsOf(l.remaining)), o.journal.Sync())
+	err := errors.Join(o.history.sync(), o.sync(extentsOf(l.remaining)))
 	if err == nil {
 		err = writeSections(landingPath(o.options.Dir), true, e)
 	}
@@ -205,7 +205,7 @@ func (o *Overlay) completeLanding() (Turn, error) {
 	}
 	turn, err := o.finish(rows, l.entry, l.standing)
 	if err == nil {
-		err = o.journal.Sync()
+		err = o.sync(nil)
 	}
 	if err != nil {
 		return Turn{}, err

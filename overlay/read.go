@@ -62,12 +62,7 @@ func (w *workspace) read(path string, buf []byte, offset int64) (int, error) {
 
 // Sync waits until a file's bytes, and all changes to names, are on disk.
 func (t *Tree) Sync(h Handle) error {
-	return t.reading(h, func(stored *Node, _ string) error {
-		if err := t.store.sync(appendExtentsOf(nil, stored)); err != nil {
-			return err
-		}
-		return t.overlay.journal.Sync()
-	})
+	return t.reading(h, func(stored *Node, _ string) error { return t.overlay.sync(appendExtentsOf(nil, stored)) })
 }
 
 // Seek finds the next data or hole from offset. whence is SEEK_DATA or SEEK_HOLE.

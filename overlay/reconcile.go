@@ -102,7 +102,8 @@ func (r *reconciliation) visit(dir *inode) {
 	// doubtful holds the names that may stand for something else now.
 	doubtful := map[string]bool{}
 	for e := range entriesIn(r.before.entries, was.id) {
-		if child, ok := r.tables.entry(entryKey{now.id, e.name}); !ok || child != e.child || r.tables.node(child).IsDir() {
+		child, ok := r.tables.entry(entryKey{now.id, e.name})
+		if n := r.tables.node(child); !ok || child != e.child || n.IsDir() || !identical(n, r.before.node(child)) {
 			doubtful[e.name] = true
 		}
 	}
@@ -125,6 +126,12 @@ func (r *reconciliation) visit(dir *inode) {
 		if in := dir.dir.children[name]; in == nil || !r.keep(in, at, &f) {
 			r.detach(at)
 			r.staleName(at)
+			if in == nil && dir.lookups > 0 {
+				// The directory's watchers hear of a file even if they never looked at it.
+				if unseen, _, _ := r.childIn(at, &f); unseen != nil {
+					r.staleInode(unseen, true)
+				}
+			}
 		} else if in.dir != nil {
 			below = append(below, in)
 		}

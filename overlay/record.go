@@ -116,16 +116,36 @@ func (o *Overlay) write(records ...record) error {
 	return nil
 }
 
-func (o *Overlay) replay(payload []byte) error {
+func (o *Overlay) replay(payload []byte, standing journal.Standing) error {
 	d := decoder{buf: payload}
-	for len(d.buf) > 0 {
-		r := d.record()
-		if d.err != nil {
-			return d.err
+	records := d.records()
+	if d.err != nil {
+		return d.err
+	}
+	for _, r := range records {
+		for _, e := range appendExtentsOf(nil, r.node) {
+			if standing == journal.Doubtful && !o.store.holds(e) {
+				return journal.ErrTorn
+			}
+			if standing == journal.Cached {
+				o.store.syncWithJournal(e.blob)
+			}
 		}
+	}
+	for _, r := range records {
 		o.play(r)
 	}
 	return nil
+}
+
+// sync waits until the journal is on disk, and before it the given bytes and all
+// that the store holds for small or copied files. A power cut then takes the
+// overlay back to a moment at which it was whole.
+func (o *Overlay) sync(extents []extent) error {
+	if err := o.store.sync(extents); err != nil {
+		return err
+	}
+	return o.journal.Sync()
 }
 
 func (o *Overlay) play(r record) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -29,12 +30,15 @@ const (
 // file, whose offsets it mirrors, and is overwritten in place until it is frozen.
 type store struct {
 	dir string
+	// syncing keeps a sync from returning while an earlier one has its work.
+	syncing sync.Mutex
 
-	mu      sync.Mutex
-	next    blobID
-	pack    blobID
-	packEnd int64
-	open    map[blobID]*blob
+	mu       sync.Mutex
+	next     blobID
+	pack     blobID
+	packEnd  int64
+	open     map[blobID]*blob
+	unsynced map[blobID]bool
 	// named says that every blob's directory entry is on disk.
 	named bool
 }
@@ -44,7 +48,9 @@ type blob struct {
 	users int
 }
 
-func newStore(dir string) *store { return &store{dir: dir, open: map[blobID]*blob{}} }
+func newStore(dir string) *store {
+	return &store{dir: dir, open: map[blobID]*blob{}, unsynced: map[blobID]bool{}}
+}
 
 func (id blobID) String() string { return strconv.FormatUint(uint64(id), 10) }
 
@@ -131,6 +137,7 @@ func (s *store) append(data []byte, offset int64) (extent, error) {
 	e := extent{offset: offset, length: int64(len(data)), blob: s.pack, at: s.packEnd}
 	s.packEnd += e.length
 	s.mu.Unlock()
+	defer s.syncWithJournal(e.blob)
 	return e, s.write(e, data)
 }
 
@@ -183,29 +190,53 @@ func (s *store) read(extents []extent, buf []byte, offset int64) error {
 	return nil
 }
 
-// sync waits until the given bytes are on disk.
-func (s *store) sync(extents []extent) error {
-	done := map[blobID]bool{}
-	for _, e := range extents {
-		if done[e.blob] {
-			continue
-		}
-		done[e.blob] = true
-		if err := s.with(e.blob, func(file *os.File) error { return unix.Fdatasync(int(file.Fd())) }); err != nil {
-			return err
-		}
-	}
+// holds reports whether a blob is long enough for an extent.
+func (s *store) holds(e extent) bool {
+	info, err := os.Stat(s.path(e.blob))
+	return err == nil && info.Size() >= e.at+e.length
+}
+
+// syncWithJournal has the next sync, whatever it is for, include a blob. That is
+// for bytes that were durable in another place before they were copied here.
+func (s *store) syncWithJournal(id blobID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.named || len(extents) == 0 {
-		return nil
+	s.unsynced[id] = true
+}
+
+// sync waits until the given bytes are on disk.
+func (s *store) sync(extents []extent) error {
+	s.syncing.Lock()
+	defer s.syncing.Unlock()
+	s.mu.Lock()
+	blobs, named := s.unsynced, s.named
+	s.unsynced, s.named = map[blobID]bool{}, true
+	s.mu.Unlock()
+	for _, e := range extents {
+		blobs[e.blob] = true
 	}
-	err := journal.SyncPath(s.dir)
-	s.named = err == nil
+	var err error
+	for id := range blobs {
+		// A blob that a sweep has removed held nothing.
+		if failure := s.with(id, func(file *os.File) error { return unix.Fdatasync(int(file.Fd())) }); !errors.Is(failure, fs.ErrNotExist) {
+			err = errors.Join(err, failure)
+		}
+	}
+	if !named {
+		err = errors.Join(err, journal.SyncPath(s.dir))
+	}
+	if err != nil {
+		s.mu.Lock()
+		maps.Copy(s.unsynced, blobs)
+		s.named = false
+		s.mu.Unlock()
+	}
 	return err
 }
 
 func (s *store) remove(id blobID) error {
+	s.syncing.Lock()
+	defer s.syncing.Unlock()
 	s.mu.Lock()
 	if b := s.open[id]; b != nil {
 		_ = b.Close()

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -201,5 +202,40 @@ func TestFailedEditChangesNothing(t *testing.T) {
 func TestSecondOpenIsRefused(t *testing.T) {
 	if _, err := Open(newRig(t, nil).options); !errors.Is(err, ErrBusy) {
 		t.Fatalf("got %v", err)
+	}
+}
+
+func TestSmallFileStaysInFewPieces(t *testing.T) {
+	r := newRig(t, map[string][]byte{"f": []byte("start\n")})
+	h := r.open("f")
+	for range 100 {
+		must(t, r.tree.Write(h, []byte("line\n"), 0, WriteOptions{Append: true}))
+		r.mark()
+	}
+	if got := string(r.read("f")); got != "start\n"+strings.Repeat("line\n", 100) {
+		t.Fatalf("the file holds %q", got)
+	}
+	if pieces := len(r.tree.inodes[h].node.extents); pieces > maxEarlierExtents {
+		t.Fatalf("it is in %d pieces", pieces)
+	}
+}
+
+// TestPowerCutKeepsSyncedBytes has the journal reach the disk and the bytes that
+// it refers to not.
+func TestPowerCutKeepsSyncedBytes(t *testing.T) {
+	r := newRig(t, nil)
+	h := r.open("f")
+	must(t, errors.Join(r.tree.Write(h, []byte("synced"), 0, WriteOptions{}), r.tree.Sync(h)))
+	must(t, r.tree.Write(h, []byte("unsynced"), 0, WriteOptions{}))
+	pack := r.store.path(r.store.pack)
+	must(t, errors.Join(r.Close(), os.Truncate(pack, int64(len("synced")))))
+	log, err := os.OpenFile(filepath.Join(r.options.Dir, "journal"), os.O_WRONLY, 0)
+	must(t, err)
+	const bootIDOffset = 32
+	_, err = log.WriteAt([]byte("another boot"), bootIDOffset)
+	must(t, errors.Join(err, log.Close()))
+	r.reopen()
+	if got := string(r.read("f")); got != "synced" {
+		t.Fatalf("the file holds %q", got)
 	}
 }

@@ -109,12 +109,12 @@ func (o *Overlay) tidy(slack int64) {
 // costs what it holds and not what has happened to it.
 func (o *Overlay) compact() error {
 	// Most of the waiting is done here, before writers are stopped.
-	if err := o.history.sync(); err != nil {
+	if err := errors.Join(o.history.sync(), o.store.sync(nil)); err != nil {
 		return err
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if err := o.history.sync(); err != nil {
+	if err := errors.Join(o.history.sync(), o.store.sync(nil)); err != nil {
 		return err
 	}
 	return o.journal.Replace(o.checkpoint())
@@ -148,7 +148,7 @@ func (o *Overlay) sweep() error {
 	}
 	live = slices.DeleteFunc(live, func(e extent) bool { return e.blob <= j.sweptBlob })
 	// After a power cut, what replaced the freed bytes must be there.
-	if err := errors.Join(o.store.sync(live), o.journal.Sync()); err != nil {
+	if err := o.sync(live); err != nil {
 		return err
 	}
 	return o.store.keepOnly(live, j.sweptBlob, last)

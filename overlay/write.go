@@ -11,6 +11,8 @@ import (
 const (
 	// maxPackedExtents moves a file that is written in scattered pieces out of the pack.
 	maxPackedExtents = 16
+	// maxEarlierExtents has a small file that many turns wrote to stored afresh.
+	maxEarlierExtents = 4
 	// maxExtents bounds the size of a node, which is journalled whole at each write.
 	maxExtents = 256
 )
@@ -94,8 +96,8 @@ func (t *Tree) changeBytes(h Handle, edit func(*inode, *Node) error) error {
 		}
 		// A failed write may leave bytes where the blob is taken to be zero.
 		t.overlay.onRollback(func() { delete(t.own, n.ID) })
-		if err = edit(in, n); err == nil && len(n.extents) > maxExtents {
-			err = t.gather(n)
+		if err = edit(in, n); err == nil {
+			err = t.defragment(n)
 		}
 		if err == nil {
 			t.save(in, n)
@@ -121,7 +123,7 @@ func (t *Tree) pinFile(in *inode, keep keeping) (*Node, error) {
 }
 
 func (t *Tree) storeBytes(n *Node, data []byte, offset int64) (extent, error) {
-	if t.own[n.ID] == 0 && offset+int64(len(data)) <= packedLimit && len(n.extents) < maxPackedExtents {
+	if t.own[n.ID] == 0 && offset+int64(len(data)) <= packedLimit && len(n.extents)-t.earlierExtents(n) < maxPackedExtents {
 		return t.store.append(data, offset)
 	}
 	own, err := t.ownBlob(n)
@@ -179,6 +181,35 @@ func (t *Tree) dropBytes(n *Node, extents []extent) {
 	}
 }
 
+// earlierExtents counts the extents that earlier turns wrote.
+func (t *Tree) earlierExtents(n *Node) (count int) {
+	for _, e := range n.extents {
+		if e.blob <= t.startBlob {
+			count++
+		}
+	}
+	return count
+}
+
+// defragment keeps a file as quick to read in its thousandth turn as in its first.
+func (t *Tree) defragment(n *Node) error {
+	if len(n.extents) > maxExtents {
+		return t.gather(n)
+	}
+	if t.earlierExtents(n) < maxEarlierExtents || n.Size > packedLimit || covered(n.extents) != n.Size {
+		return nil
+	}
+	data := make([]byte, n.Size)
+	err := t.store.read(n.extents, data, 0)
+	if err == nil {
+		t.cut(n, 0, n.Size)
+		var extents []extent
+		extents, err = t.store.put(data)
+		n.setExtents(extents)
+	}
+	return err
+}
+
 // gather halves a file's extents by copying the small ones into its own blob,
 // where neighbours join. Large ones stay, so a big file that is only appended
 // to is never copied.
@@ -200,11 +231,8 @@ func (t *Tree) gather(n *Node) error {
 		}
 		n.extents = gathered
 	}
-	if err != nil {
-		return err
-	}
-	// The bytes may have been synced in their old place, and must stay durable.
-	return t.store.sync([]extent{{blob: own}})
+	t.store.syncWithJournal(own)
+	return err
 }
 
 // copyInto copies an extent to its own offset in another blob.

@@ -53,6 +53,8 @@ const (
 var (
 	// ErrDamaged reports a journal that is corrupt before its tail.
 	ErrDamaged = errors.New("stored overlay is damaged")
+	// ErrTorn is how a Replay says that a power cut lost what a frame refers to.
+	ErrTorn = errors.New("torn frame")
 	// ErrNewerFormat reports a journal from a later version of the program.
 	ErrNewerFormat = errors.New("stored overlay has a newer format than this build knows; upgrade patchfs")
 )
@@ -148,9 +150,25 @@ func SyncPath(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
+// Replay takes in one frame. If the frame is Doubtful it may return ErrTorn, and
+// the journal then ends before that frame.
+type Replay func(payload []byte, standing Standing) error
+
+// Standing says how sure it is that a frame, and what it refers to, reached the disk.
+type Standing int
+
+const (
+	// Synced frames were followed by a Sync.
+	Synced Standing = iota
+	// Cached frames were not, but the machine has stayed up.
+	Cached
+	// Doubtful frames were not, and the machine has restarted.
+	Doubtful
+)
+
 // Open passes each frame to replay, drops a torn tail and returns the journal
 // ready for appending. A journal that is refused is left untouched.
-func Open(path string, version uint32, replay func(payload []byte) error) (*Journal, error) {
+func Open(path string, version uint32, replay Replay) (*Journal, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err

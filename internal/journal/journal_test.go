@@ -18,7 +18,7 @@ func must(t *testing.T, err error) {
 }
 
 func replayAll(path string) (j *Journal, frames []string, err error) {
-	j, err = Open(path, 1, func(payload []byte) error {
+	j, err = Open(path, 1, func(payload []byte, _ Standing) error {
 		frames = append(frames, string(payload))
 		return nil
 	})

@@ -3,12 +3,13 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 )
 
 // scan replays the frames in data and returns where they end.
-func scan(data []byte, version uint32, replay func([]byte) error) (int64, error) {
+func scan(data []byte, version uint32, replay Replay) (int64, error) {
 	if len(data) < versionOffset+4 || string(data[:len(magic)]) != magic {
 		return 0, fmt.Errorf("%w: the journal has no header", ErrDamaged)
 	}
@@ -16,13 +17,21 @@ func scan(data []byte, version uint32, replay func([]byte) error) (int64, error)
 	if found > version {
 		return 0, fmt.Errorf("%w (format %d, this build reads %d)", ErrNewerFormat, found, version)
 	}
-	end := int64(headerSize)
+	end, rebooted := int64(headerSize), len(data) > headerSize && !writtenThisBoot(data)
 	for {
 		payload, ok := frameAt(data, end)
 		if !ok {
 			break
 		}
-		if err := replay(payload); err != nil {
+		standing := Cached
+		if end < int64(binary.LittleEndian.Uint64(data[syncedOffset:])) {
+			standing = Synced
+		} else if rebooted && end > headerSize {
+			standing = Doubtful
+		}
+		if err := replay(payload, standing); errors.Is(err, ErrTorn) {
+			break
+		} else if err != nil {
 			return 0, fmt.Errorf("%w: the record at byte %d: %w", ErrDamaged, end, err)
 		}
 		end += frameHeaderSize + int64(len(payload))

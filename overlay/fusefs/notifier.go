@@ -49,14 +49,13 @@ func (n *notifier) Invalidate(stale []overlay.Stale) {
 	if n.stopped {
 		return
 	}
-	n.start.Do(func() { go n.run() })
+	n.start.Do(func() { go runIsolated(n.fd, n.run) })
 	n.jobs <- stale
 	<-n.done
 	n.waker.wake(stale)
 }
 
 func (n *notifier) run() {
-	isolateThread(n.fd)
 	for stale := range n.jobs {
 		// Names come first: dropping one waits for a listing in progress, whose
 		// result must not be cached after the directory's pages were dropped.

@@ -9,15 +9,29 @@ import (
 	"patchfs/internal/beneath"
 )
 
-// isolateThread gives the calling goroutine a thread with a descriptor table of
-// its own, which holds only keep and the Go runtime's poller. The thread ends
-// with the goroutine, which must use no other descriptor of the process.
+// runIsolated runs work on a thread with a descriptor table of its own, which
+// holds only keep and the Go runtime's poller. The thread ends with the calling
+// goroutine, and work must use no other descriptor of the process.
 //
 // A thread that waits on our own mount cannot be killed. If it shared the table,
 // then after kill -9 it would keep the device open, and so wait for ever, and
 // keep the overlay locked too.
-func isolateThread(keep int) {
+func runIsolated(keep int, work func()) {
 	runtime.LockOSThread()
+	if unix.Gettid() == unix.Getpid() {
+		// The main thread's table is the one that /proc/self/fd shows to everyone,
+		// so hold on to this thread until work has another.
+		defer runtime.UnlockOSThread()
+		started := make(chan struct{})
+		go runIsolated(keep, func() { close(started); work() })
+		<-started
+		return
+	}
+	keepOnly(keep)
+	work()
+}
+
+func keepOnly(keep int) {
 	if unix.Unshare(unix.CLONE_FILES) != nil {
 		return
 	}

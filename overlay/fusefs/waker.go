@@ -46,7 +46,7 @@ func (w *waker) wake(stale []overlay.Stale) {
 		}
 		if w.paths == nil {
 			w.paths = map[string]struct{}{}
-			w.start.Do(func() { go w.run() })
+			w.start.Do(func() { go runIsolated(-1, w.run) })
 			w.pending <- struct{}{}
 		}
 		w.paths[s.Wake] = struct{}{}
@@ -61,7 +61,6 @@ func (w *waker) take() (paths map[string]struct{}) {
 }
 
 func (w *waker) run() {
-	isolateThread(-1)
 	for range w.pending {
 		time.Sleep(wakeDelay)
 		for name := range w.take() {
