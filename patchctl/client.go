@@ -2,7 +2,6 @@ package patchctl
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,10 +20,7 @@ import (
 //
 // A request that is answered but fails or is refused returns its Result and an
 // *Error. One that needs approval blocks until the owner decides.
-type Client struct {
-	dir  string
-	root string
-}
+type Client struct{ dir string }
 
 // NewClient returns a client for a .turn directory, such as "mnt/.turn".
 func NewClient(turnDir string) *Client { return &Client{dir: turnDir} }
@@ -32,8 +28,7 @@ func NewClient(turnDir string) *Client { return &Client{dir: turnDir} }
 // ErrNoMount says that a directory is not under a patchfs mount.
 var ErrNoMount = turndir.ErrNoMount
 
-// Find returns a client for the mount that holds dir. A request's Root defaults
-// to that mount's root.
+// Find returns a client for the mount that holds dir.
 func Find(dir string) (*Client, error) {
 	root, err := filepath.Abs(dir)
 	if err == nil {
@@ -45,7 +40,7 @@ func Find(dir string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", dir, err)
 	}
-	return &Client{dir: filepath.Join(root, turndir.Name), root: root}, nil
+	return &Client{dir: filepath.Join(root, turndir.Name)}, nil
 }
 
 // Apply applies a patch, all or nothing.
@@ -122,7 +117,6 @@ func (c *Client) control(command string) (Result, error) {
 }
 
 func (c *Client) send(endpoint Endpoint, r Request) (Result, error) {
-	r.Root = cmp.Or(r.Root, delta.Path(c.root))
 	if !utf8.ValidString(r.Patch) {
 		r.Patch, r.PatchBase64 = "", []byte(r.Patch)
 	}

@@ -23,8 +23,9 @@ type Request struct {
 	Argv   []string `json:"argv,omitempty"`
 	Script string   `json:"script,omitempty"`
 
-	// Root is where the sender sees the mount, for absolute paths and messages.
-	Root delta.Path `json:"root,omitempty"`
+	// Roots are the sender's names for the mount, with which absolute paths may
+	// start. Messages use the first.
+	Roots []delta.Path `json:"roots,omitempty"`
 	// Umask applies to new files. The default is that of the writing process.
 	Umask *uint32 `json:"umask,omitempty"`
 	// Codex asks for the rules of Codex's command: only its own language, a

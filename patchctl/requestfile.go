@@ -3,6 +3,7 @@ package patchctl
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -50,12 +51,12 @@ func (f *requestFile) Setattr(ctx context.Context, h fs.FileHandle, in *fuse.Set
 type descriptor struct {
 	file   *requestFile
 	opener thread
+	// writer made the latest write.
+	writer atomic.Pointer[Caller]
 
 	// mu guards what follows, and is held while a request is carried out.
 	mu      sync.Mutex
 	session Session
-	// writer made the latest write.
-	writer Caller
 	// position is the file offset as the kernel has it.
 	position int64
 	// result is the latest result, of which served bytes have been read.
@@ -75,7 +76,7 @@ func (d *descriptor) Write(ctx context.Context, data []byte, offset int64) (uint
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	caller := callerOf(ctx)
-	d.writer = Caller{UID: caller.UID, GID: caller.GID, thread: caller.thread}
+	d.writer.Store(&Caller{UID: caller.UID, GID: caller.GID, thread: caller.thread})
 	if err := d.session.Write(caller, data); err != nil {
 		return 0, d.file.tree.errno(err)
 	}
@@ -106,21 +107,25 @@ func (d *descriptor) Read(ctx context.Context, dest []byte, offset int64) (fuse.
 // Flush is sent for every close of every duplicate, and a shell makes many:
 // each command in `{ a; b; } >apply` closes one as it exits.
 func (d *descriptor) Flush(ctx context.Context) syscall.Errno {
-	if !d.mu.TryLock() {
-		return 0 // A call is under way, so the descriptor is open elsewhere.
-	}
-	defer d.mu.Unlock()
-	progress := d.session.Progress()
-	if progress == Idle {
+	writer := d.writer.Load()
+	if writer == nil {
 		return 0
 	}
 	closer := callerOf(ctx)
-	wrote := closer.thread.sameProcess(d.writer.thread)
-	switch {
+	wrote := closer.thread.sameProcess(writer.thread)
+	if wrote {
+		d.mu.Lock()
+	} else if !d.mu.TryLock() {
+		return 0 // A child that drops its copy must not queue behind a patch that waits.
+	}
+	defer d.mu.Unlock()
+	switch progress := d.session.Progress(); {
+	case progress == Idle:
+		return 0
 	case wrote && closer.thread.killed():
 		return d.file.tree.errno(d.session.Abort())
-	case wrote && progress == EndsAtClose, !d.openElsewhere(closer.thread):
-		closer.UID, closer.GID = d.writer.UID, d.writer.GID
+	case wrote && progress == EndsAtClose, !d.openElsewhere(closer.thread, wrote):
+		closer.UID, closer.GID = writer.UID, writer.GID
 		return d.file.tree.errno(d.session.End(closer))
 	}
 	return 0
@@ -128,9 +133,15 @@ func (d *descriptor) Flush(ctx context.Context) syscall.Errno {
 
 // openElsewhere looks for a duplicate in the processes likely to hold one. The
 // kernel tells of the last close only afterwards, too late to make it fail.
-func (d *descriptor) openElsewhere(closer thread) bool {
-	holds := func(t thread) bool { return t.hasOpen(d.file.StableAttr().Ino, d.position) }
-	return holds(d.opener) || holds(d.writer.thread) || holds(closer) || holds(closer.parent())
+func (d *descriptor) openElsewhere(closer thread, wrote bool) bool {
+	// The offset tells this descriptor from others on the file. It lags during a
+	// write, which may be under way if someone else is closing.
+	holds := func(t thread) bool {
+		return t.hasOpen(func(info fields) bool {
+			return info.has("ino", d.file.StableAttr().Ino) && (!wrote || info.has("pos", uint64(d.position)))
+		})
+	}
+	return holds(d.opener) || holds(d.writer.Load().thread) || holds(closer) || holds(closer.parent())
 }
 
 func (*descriptor) Fsync(context.Context, uint32) syscall.Errno { return 0 }
@@ -139,7 +150,7 @@ func (d *descriptor) Release(context.Context) syscall.Errno {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.session.Progress() != Idle {
-		_ = d.session.End(&d.writer) // Nobody is left to hear; the delta has the outcome.
+		_ = d.session.End(d.writer.Load()) // Nobody is left to hear; the delta has the outcome.
 	}
 	return 0
 }

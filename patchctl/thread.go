@@ -85,12 +85,11 @@ func (t thread) killed() bool {
 	return flags&signaled != 0 && syscall.WaitStatus(status).Signaled()
 }
 
-// hasOpen reports whether the thread has a descriptor on that inode at that offset.
-func (t thread) hasOpen(inode uint64, position int64) bool {
+// hasOpen reports whether the fdinfo of one of the thread's descriptors matches.
+func (t thread) hasOpen(matches func(info fields) bool) bool {
 	descriptors, _ := os.ReadDir(t.path("fdinfo"))
 	return slices.ContainsFunc(descriptors, func(fd os.DirEntry) bool {
-		info := t.fields("fdinfo/" + fd.Name())
-		return info.has("ino", inode) && info.has("pos", uint64(position))
+		return matches(t.fields("fdinfo/" + fd.Name()))
 	})
 }
 

@@ -157,6 +157,24 @@ func TestTurnDescriptorsDoNotMix(t *testing.T) {
 	e.expectDeltas(delta.Aborted, delta.Applied, delta.Applied)
 }
 
+func TestTurnWriterMayStartChildren(t *testing.T) {
+	e := mountTurn(t)
+	file := e.open("apply")
+	e.write(file, "*** Begin Patch\n*** Add File: big\n", nil)
+	// Each child closes its copy of the descriptor, some in the middle of a write.
+	var children sync.WaitGroup
+	defer children.Wait()
+	children.Go(func() {
+		for range 40 {
+			e.Run(e.Root, "true")
+		}
+	})
+	for range 40 {
+		e.write(file, "+"+strings.Repeat("x", 1<<20)+"\n", nil)
+	}
+	e.write(file, "*** Delete File: absent\n*** End Patch\n", syscall.ECANCELED)
+}
+
 func TestTurnFailureIsOneRequest(t *testing.T) {
 	e := mountTurn(t)
 	file := e.open("apply")

@@ -98,11 +98,31 @@ func send(patch []byte) ([]byte, error) {
 	if isDevice(os.Stdout) || isDevice(os.Stderr) {
 		reply = "terminal"
 	}
+	roots := jsonPath(root)
+	if alias := shellsName(root, cwd); alias != "" {
+		roots += "," + jsonPath(alias)
+	}
 	umask := syscall.Umask(0) // This process creates no files of its own.
 	request := []byte(`{"codex":true,"reply":"` + reply + `","umask":` + strconv.Itoa(umask) +
-		`,"root":` + jsonPath(root) + `,"cwd":` + jsonPath(cwd) + `,"patch_base64":"`)
+		`,"roots":[` + roots + `],"cwd":` + jsonPath(cwd) + `,"patch_base64":"`)
 	request = append(base64.StdEncoding.AppendEncode(request, patch), `"}`...)
 	return turndir.Exchange(path.Join(root, turndir.Name, "apply"), request)
+}
+
+// shellsName returns what the shell calls the root, if it came through a symlink.
+// An agent builds absolute paths from what pwd prints.
+func shellsName(root, cwd string) string {
+	pwd := os.Getenv("PWD")
+	if pwd == cwd || !path.IsAbs(pwd) {
+		return ""
+	}
+	want, err := os.Stat(root)
+	for ; err == nil && pwd != "/"; pwd = path.Dir(pwd) {
+		if info, err := os.Stat(pwd); err == nil && os.SameFile(info, want) {
+			return pwd
+		}
+	}
+	return ""
 }
 
 // jsonPath uses the quoted form of a delta.Path. That is printable ASCII, which

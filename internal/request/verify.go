@@ -2,6 +2,7 @@ package request
 
 import (
 	"errors"
+	"path"
 	"slices"
 
 	"patchfs/engine"
@@ -14,7 +15,7 @@ import (
 func (j *job) verify(tx *overlay.Tx, patch *engine.Patch) (*engine.Action, error) {
 	p := j.pipeline
 	opts := engine.Options{
-		Roots:        distinct(string(j.Root), p.Mountpoint),
+		Roots:        j.roots(nil),
 		Cwd:          string(j.Cwd),
 		Environment:  p.Name,
 		AllowRepeats: j.Codex,
@@ -28,7 +29,7 @@ func (j *job) verify(tx *overlay.Tx, patch *engine.Patch) (*engine.Action, error
 	if _, ok := errors.AsType[*engine.Error](err); !ok {
 		return action, err
 	}
-	roots := distinct(slices.Concat([]string{string(j.Root)}, j.mountpoints(), []string{p.Mountpoint})...)
+	roots := j.roots(j.mountpoints())
 	groups := j.caller.Groups()
 	if slices.Equal(roots, opts.Roots) && (len(groups) == 1 || j.caller.UID == 0) {
 		return nil, err
@@ -51,11 +52,15 @@ func (j *job) mountpoints() []string {
 	return points
 }
 
-func distinct(paths ...string) []string {
+// roots lists the names of the mount, the writer's own first.
+func (j *job) roots(mountpoints []string) []string {
 	var list []string
-	for _, path := range paths {
-		if path != "" && !slices.Contains(list, path) {
-			list = append(list, path)
+	for _, root := range j.Roots {
+		list = append(list, path.Clean(string(root)))
+	}
+	for _, point := range append(mountpoints, j.pipeline.Mountpoint) {
+		if point != "" && !slices.Contains(list, point) {
+			list = append(list, point)
 		}
 	}
 	return list

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -13,7 +15,10 @@ import (
 	"patchfs/patchctl"
 )
 
-const maxIDLength = 256
+const (
+	maxIDLength = 256
+	maxRoots    = 8
+)
 
 // jsonScanner finds where a JSON object or array ends, in whatever pieces it
 // comes. encoding/json can only pull its input, and judges the syntax afterwards.
@@ -88,8 +93,8 @@ func checkWrapper(r *wrapper, text []byte, endpoint patchctl.Endpoint) error {
 		return malformedf(`"umask" is %d, which is more than 511 (octal 777)`, *r.Umask)
 	case r.Reply != replyJSON && r.Reply != replyText && r.Reply != replyTerminal:
 		return malformedf(`"reply" may be %q or %q`, replyText, replyTerminal)
-	case r.Root != "" && r.Root[0] != '/':
-		return malformedf(`"root" must be an absolute path`)
+	case len(r.Roots) > maxRoots || slices.ContainsFunc(r.Roots, func(root delta.Path) bool { return !path.IsAbs(string(root)) }):
+		return malformedf(`"roots" takes up to %d absolute paths`, maxRoots)
 	case lostBytes(r, text):
 		return malformedf(`it holds text that is not UTF-8; send such a patch as "patch_base64"`)
 	}

@@ -67,15 +67,14 @@ func Exchange(controlFile string, request []byte) ([]byte, error) {
 	_, writeErr := file.Write(request)
 
 	// Most replies are short, and a short read saves the one that finds the end.
-	reply := make([]byte, 4096)
-	n, err := file.Read(reply)
-	if err == nil && n == len(reply) {
-		var rest []byte
+	var start [4096]byte
+	var rest []byte
+	n, err := file.Read(start[:])
+	if err == nil && n == len(start) {
 		rest, err = io.ReadAll(file)
-		reply, n = append(reply, rest...), n+len(rest)
 	}
 	if err == nil {
-		return reply[:n], nil
+		return append(start[:n], rest...), nil
 	}
 	if writeErr != nil {
 		err = writeErr
