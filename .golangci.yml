@@ -59,7 +59,7 @@ linters:
           deny:
             - { pkg: github.com/go-git/go-git/v5$, desc: its initialisation slows every apply_patch }
         bottom:
-          files: ["**/delta/*.go", "**/internal/beneath/*.go", "!$test"]
+          files: ["**/delta/*.go", "**/internal/beneath/*.go", "**/internal/journal/*.go", "**/internal/sparse/*.go", "!$test"]
           list-mode: lax
           deny: &upward
             - { pkg: patchfs/, desc: "imports point down; see docs/architecture.md" }
@@ -71,12 +71,12 @@ linters:
         overlay:
           files: ["**/overlay/*.go", "!$test"]
           list-mode: lax
-          allow: [patchfs/delta, patchfs/internal/beneath]
+          allow: [patchfs/delta, patchfs/internal/beneath, patchfs/internal/journal, patchfs/internal/sparse]
           deny: *upward
         above-overlay:
           files: ["**/overlay/commit/*.go", "**/overlay/fusefs/*.go", "**/tracker/*.go", "!$test"]
           list-mode: lax
-          allow: [patchfs/delta, patchfs/internal/beneath, patchfs/internal/gitdata, patchfs/overlay$]
+          allow: [patchfs/delta, patchfs/internal/beneath, patchfs/internal/gitdata, patchfs/internal/sparse, patchfs/overlay$]
           deny: *upward
         patchctl:
           files: ["**/patchctl/*.go", "!$test"]

@@ -98,3 +98,11 @@ func TestSandboxCannotTypeIntoTheTerminal(t *testing.T) {
 	o.enter("patchfs run -- perl type.pl", `^tried$.*owner>\z`)
 	o.enter("ls; echo listed", `^type.pl\nlisted\nowner>\z`)
 }
+
+func TestSandboxEndsWithItsTerminal(t *testing.T) {
+	o := newOwnerTerminal(t)
+	o.enter("patchfs run -- sh -c 'touch kept; echo started; exec cat'", `^started\z`)
+	o.tmux("new-session", "-d", "-s", "other", "cat", ";", "kill-session", "-t", "0")
+	harness.Eventually(t, "the mounts to go", func() bool { return len(o.Mounts()) == 0 })
+	o.contains(o.Patchfs("status"), "A kept")
+}

@@ -50,9 +50,9 @@ func (s sandboxTest) run(script string, flags ...string) harness.Result {
 }
 
 // start runs before, and returns a function that lets the script go on with after and waits for it.
-func (s sandboxTest) start(before, after string, flags ...string) (cmd *exec.Cmd, finish func() int) {
+func (s sandboxTest) start(before, after string) (cmd *exec.Cmd, finish func() int) {
 	s.t.Helper()
-	cmd = s.command(before+"\necho ready; read -r _\n"+after, flags...)
+	cmd = s.command(before + "\necho ready; read -r _\n" + after)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
