@@ -30,7 +30,7 @@ func commitRandomScript(random *rand.Rand, count int) string {
 		"mkdir -p {1}", "mkdir -p $(dirname {1}) && echo {n} >{1}", "mkdir -p $(dirname {1}) && echo {n} >{1}",
 		"echo {n} >>{1}", "sed -i 1i{n} {1}", "rm -r {1}", "mv -T {1} {2}", "mv -T {1} {2}",
 		"mkdir -p $(dirname {2}) && mv -T {1} {2}", "test -e {1} -a -e {2} && mv {1} swap && { mv -T {2} {1}; mv -T swap {2}; }",
-		"ln -T {1} {2}", "ln -sT /nowhere/{n} {1}", "chmod 7{mode} {1}", "cp -rT {1} {2}", "touch -c {1}",
+		"ln -T {1} {2}", "ln -sT /nowhere/{n} {1}", "chmod 7{mode} {1}", "test ! -e {2} && [[ {2} != {1}/* ]] && cp -rT {1} {2}", "touch -c {1}",
 	}
 	var script strings.Builder
 	for range count {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,7 +38,7 @@ func TestCommitSurvivesKilledDaemon(t *testing.T) {
 			e := newCommitEnv(t)
 			e.Mount()
 			// The kills home in on the commit point, however fast the machine is.
-			window, outcomes := 30*time.Millisecond, map[string]int{}
+			window, outcomes := 10*time.Millisecond, map[string]int{}
 			for n := range killsEach {
 				e.SetTimeout(time.Minute)
 				e.Sh(e.Mountpoint, fmt.Sprintf("n=%d;%s", n, commitWork))
@@ -48,11 +49,19 @@ func TestCommitSurvivesKilledDaemon(t *testing.T) {
 					verb, from, to = "uncommit", to, from
 				}
 				daemon := e.DaemonPID()
+				if open := harness.Descriptors(daemon); !slices.Contains(open, e.Workspace) {
+					t.Fatalf("the daemon's main thread has lost its descriptors, which commit reaches through /proc: %q", open)
+				}
 				command := e.Command(e.Workspace, "patchfs", verb)
 				harness.Check(t, command.Start())
+				exited := make(chan error, 1)
+				go func() { exited <- command.Wait() }()
+				for len(exited) == 0 && !commitInFlight(e) {
+					time.Sleep(100 * time.Microsecond)
+				}
 				time.Sleep(time.Duration(random.Int64N(int64(window))))
 				harness.Check(t, syscall.Kill(daemon, syscall.SIGKILL))
-				reported := command.Wait() == nil
+				reported := <-exited == nil
 
 				recovery := e.Run(e.Workspace, "patchfs", "status")
 				if recovery.Code != 0 {
@@ -61,10 +70,10 @@ func TestCommitSurvivesKilledDaemon(t *testing.T) {
 				got := harness.ReadTree(t, e.Workspace)
 				if reported || maps.Equal(got, to) {
 					harness.SameTree(t, to, got)
-					window = window * 9 / 10
+					window = window * 4 / 5
 				} else {
 					harness.SameTree(t, from, got)
-					window = window * 11 / 10
+					window = window * 6 / 5
 				}
 				outcomes[fmt.Sprintf("done: %v, recovered: %v", maps.Equal(got, to), recovery.Stderr != "")]++
 				e.Mount()
@@ -75,6 +84,11 @@ func TestCommitSurvivesKilledDaemon(t *testing.T) {
 			harness.SameTree(t, harness.ReadTree(t, e.Mountpoint), harness.ReadTree(t, e.Workspace))
 		})
 	}
+}
+
+func commitInFlight(e *harness.Env) bool {
+	intents, _ := filepath.Glob(filepath.Join(e.State, "commits", "*", "active"))
+	return len(intents) > 0
 }
 
 func TestCommitWhileBothSidesWrite(t *testing.T) {

@@ -178,6 +178,18 @@ func TestSyncMergesCleanly(t *testing.T) {
 	f.expectTree(files{"e/f": "agent\n2\n3\n4\nagain\n", "s": "owner", "m": "(755)owner"})
 }
 
+func TestSyncNeverAdoptsFilesAsDeleted(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"d/f": "f", "e/g": "g", "replaced/old": "old"})
+	f.edit("mv d made", "rm replaced/old replaced", "mv e replaced")
+	f.write(files{"made/mine": "1", "replaced/mine": "2"})
+	chmod("replaced", 0o700)(f)
+	_, err := f.Sync(t.Context())
+	check(t, err)
+	f.mustCommit(Options{})
+	f.expectTree(files{"made/f": "f", "made/mine": "1", "replaced/": "(700)", "replaced/g": "g", "replaced/mine": "2"})
+}
+
 func TestResultListsWhatLands(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"d/f": text, "d/g": "g", "old/x": "x", "r": "r", "same": "s"})

@@ -3,6 +3,7 @@ package commit
 import (
 	"cmp"
 	"context"
+	"io/fs"
 	"path"
 	"slices"
 
@@ -154,7 +155,9 @@ func (p *plan) check(err error) {
 }
 
 func (p *plan) placeChanges() {
-	p.slotAt(".")
+	if root := p.slotAt("."); root.found == nil {
+		p.check(p.work.fail("examine", ".", fs.ErrNotExist))
+	}
 	for _, c := range p.changes {
 		if c.Old != nil {
 			p.slotAt(c.Path).base = c.Old

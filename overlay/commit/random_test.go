@@ -28,6 +28,20 @@ func randomPath(random *rand.Rand) string {
 	return path.Join(parts...)
 }
 
+func randomTree(random *rand.Rand) files {
+	initial := files{}
+	for range 10 {
+		name := randomPath(random)
+		clashes := func(other string) bool {
+			return strings.HasPrefix(name, other+"/") || strings.HasPrefix(other, name+"/")
+		}
+		if len(name) > 1 && !slices.ContainsFunc(slices.Collect(maps.Keys(initial)), clashes) {
+			initial[name] = "initial " + name
+		}
+	}
+	return initial
+}
+
 // randomEdits gives the same commands to the overlay and to model, a plain directory.
 func randomEdits(random *rand.Rand, f, model *fixture, count int) {
 	for range count {
@@ -76,16 +90,7 @@ func TestRandomTrees(t *testing.T) {
 	for round := range *roundsFlag {
 		t.Run(fmt.Sprintf("seed %d round %d", seed(), round), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed(), uint64(round)))
-			initial := files{}
-			for range 10 {
-				name := randomPath(random)
-				clashes := func(other string) bool {
-					return strings.HasPrefix(name, other+"/") || strings.HasPrefix(other, name+"/")
-				}
-				if len(name) > 1 && !slices.ContainsFunc(slices.Collect(maps.Keys(initial)), clashes) {
-					initial[name] = "initial " + name
-				}
-			}
+			initial := randomTree(random)
 			t.Log(initial)
 			f, model := newFixture(t, initial), newFixture(t, initial)
 			var history []files
@@ -120,6 +125,74 @@ func TestRandomTrees(t *testing.T) {
 			}
 			f.mustCommit(Options{})
 			f.expectTree(model.tree())
+		})
+	}
+}
+
+// randomOwnerEdits changes the workspace, and returns the lines that it now has from the owner.
+func randomOwnerEdits(random *rand.Rand, f *fixture) (lines []string) {
+	for i := range 1 + random.IntN(4) {
+		name, other := randomPath(random), randomPath(random)
+		var err error
+		verb := []string{"write", "write", "rm", "mv", "chmod"}[random.IntN(5)]
+		switch verb {
+		case "write":
+			_ = os.MkdirAll(f.path(path.Dir(name)), 0o755)
+			err = os.WriteFile(f.path(name), fmt.Appendf(nil, "owner %d\n", i), 0o644)
+		case "rm":
+			err = os.RemoveAll(f.path(name))
+		case "mv":
+			err = syscall.Rename(f.path(name), f.path(other))
+		case "chmod":
+			err = os.Chmod(f.path(name), 0o750)
+		}
+		f.t.Log("owner:", verb, name, other, err)
+	}
+	for _, content := range f.tree() {
+		if at := strings.Index(content, "owner"); at >= 0 {
+			lines = append(lines, content[at:])
+		}
+	}
+	return lines
+}
+
+func TestRandomEditsOnBothSides(t *testing.T) {
+	t.Parallel()
+	for round := range *roundsFlag {
+		t.Run(fmt.Sprintf("seed %d round %d", seed(), round), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed(), uint64(round)))
+			initial := randomTree(random)
+			t.Log(initial)
+			f := newFixture(t, initial)
+			randomEdits(random, f, newFixture(t, initial), 12)
+			lines := randomOwnerEdits(random, f)
+			before := f.tree()
+			if random.IntN(2) == 0 {
+				t.Log("sync")
+				_, err := f.Sync(t.Context())
+				check(t, err)
+			}
+			result, err := f.commit(Options{})
+			if err != nil {
+				t.Log(conflictPaths(t, err))
+				f.expectTree(before)
+				lines = nil
+				if result, err = f.commit(Options{Force: true}); err != nil && strings.Contains(err.Error(), conflictGone) {
+					return
+				}
+				check(t, err)
+			}
+			everything := strings.Join(slices.Collect(maps.Values(f.tree())), "|")
+			for _, line := range lines {
+				if !strings.Contains(everything, line) {
+					t.Fatalf("%q was lost: %v", line, f.tree())
+				}
+			}
+			expectEqual(t, "left in the overlay", nil, f.uncommitted())
+			if len(result.Changes) > 0 {
+				f.mustUncommit()
+			}
+			f.expectTree(before)
 		})
 	}
 }

@@ -129,6 +129,12 @@ func (r *rebase) newBase(s *slot) *overlay.Node {
 	if !r.ownerChanged(s) {
 		return s.base
 	}
+	if s.base.IsDir() && s.found.isDir() {
+		// A directory's base also says which of its names the agent has seen.
+		n := new(*s.base)
+		s.found.setOn(n)
+		return n
+	}
 	n := r.original(s)
 	if n != nil && s.base != nil {
 		n.ID = s.base.ID
@@ -177,6 +183,9 @@ func (r *rebase) newVersion(s *slot) *overlay.Node {
 		return nil
 	}
 	n.ID, n.Ctime, n.Nlink = s.ours.ID, overlay.Now(), s.ours.Nlink
+	if f.isDir() && !s.base.IsDir() {
+		n.Origin = "" // A directory that moved here would hide the owner's, and so delete its files.
+	}
 	f.setOn(n)
 	if r.nodes[f] = n; !f.isDir() && f.markers == 0 {
 		r.result.Merged = append(r.result.Merged, delta.Path(s.path))
