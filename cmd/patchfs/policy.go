@@ -28,10 +28,10 @@ type policyFlags struct {
 
 func addPolicyFlags(command *cobra.Command) *policyFlags {
 	p := &policyFlags{set: command.Flags()}
-	p.set.StringVar(&p.approval, "approval", "", "`WHEN` a patch waits for you: never (at first), on-request or untrusted")
+	p.set.StringVar(&p.approval, "approval", "", "`WHEN` a patch waits for you: never, on-request or untrusted (initially never)")
 	p.set.StringArrayVar(&p.writable, "writable", nil, "allow writes only in this `DIR` of the workspace; repeatable; . allows all")
 	p.set.StringArrayVar(&p.hide, "hide", nil, "leave paths that match `GLOB` out of the mount; repeatable; '' hides none")
-	p.set.StringVar(&p.lineEndings, "line-endings", "", "`MODE` of the lines that a patch writes: preserve (at first) or lf")
+	p.set.StringVar(&p.lineEndings, "line-endings", "", "`MODE` of the lines that a patch writes: preserve or lf (initially preserve)")
 	p.set.StringVar(&p.preHook, "pre-hook", "", "shell `CMD` that reads each verified patch as JSON and can refuse it")
 	p.set.StringVar(&p.postHook, "post-hook", "", "shell `CMD` that reads each delta as JSON")
 	completeFrom(command, "approval", engine.ApprovalNever, engine.ApprovalOnRequest, engine.ApprovalUntrusted)

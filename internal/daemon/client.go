@@ -60,7 +60,7 @@ func perform[R any](ctx context.Context, op Op[R], c *call) (R, error) {
 // Do carries out op, mounted or not. Cancelling ctx asks it to stop, and Do
 // still reports how it ended.
 func Do[R any](ctx context.Context, entry *state.Entry, op Op[R], stream Stream) (R, error) {
-	return reach(ctx, entry, entry.Lock, op, stream, func() (result R, err error) {
+	return reach(ctx, entry, entry.Lock, op, stream, func(state.Gate) (result R, err error) {
 		err = withSession(ctx, entry, stream, func(s *session) (err error) {
 			result, err = op.run(ctx, &call{session: s, Stream: stream})
 			return err
@@ -71,7 +71,7 @@ func Do[R any](ctx context.Context, entry *state.Entry, op Op[R], stream Stream)
 
 // reach sends op to the overlay's daemon. If there is none it calls alone
 // instead, holding the gate.
-func reach[R any](ctx context.Context, entry *state.Entry, lock func() (state.Gate, error), op Op[R], stream Stream, alone func() (R, error)) (result R, err error) {
+func reach[R any](ctx context.Context, entry *state.Entry, lock func() (state.Gate, error), op Op[R], stream Stream, alone func(state.Gate) (R, error)) (result R, err error) {
 	attempt := func() (none R, err error) {
 		w, err := dial(entry)
 		if errors.Is(err, errNoDaemon) {
@@ -81,7 +81,7 @@ func reach[R any](ctx context.Context, entry *state.Entry, lock func() (state.Ga
 			}
 			if w, err = dial(entry); errors.Is(err, errNoDaemon) {
 				defer gate.Release()
-				return alone()
+				return alone(gate)
 			}
 			gate.Release()
 		}

@@ -61,7 +61,11 @@ func newDaemon(cfg config, stream Stream, echoes ...io.Writer) (*daemon, error) 
 	if cfg.ForRuns {
 		d.mountpoint = cfg.Entry.PrivateMountpoint()
 	}
-	signalled, _ := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	stopOn := []os.Signal{unix.SIGTERM, unix.SIGINT}
+	if !signal.Ignored(unix.SIGHUP) { // as nohup has it
+		stopOn = append(stopOn, unix.SIGHUP)
+	}
+	signalled, _ := signal.NotifyContext(context.Background(), stopOn...)
 	d.ctx, d.stop = context.WithCancelCause(signalled)
 	if err := d.setUp(log, stream); err != nil {
 		d.stop(err)

@@ -61,7 +61,7 @@ func Remove(ctx context.Context, store state.Store, name string, force bool, str
 			return nil, err
 		}
 	}
-	return reach(ctx, entry, entry.Lock, refuseRemoval{}, stream, func() ([]string, error) {
+	return reach(ctx, entry, entry.Lock, refuseRemoval{}, stream, func(state.Gate) ([]string, error) {
 		var inHome []string
 		err := withSession(ctx, entry, stream, func(s *session) (err error) {
 			inHome, err = s.checkRemovable()
@@ -85,7 +85,7 @@ func removeUnreadable(ctx context.Context, store state.Store, name string, strea
 	if err != nil {
 		return err
 	}
-	_, err = reach(ctx, entry, entry.Lock, refuseRemoval{}, stream, func() ([]string, error) { return nil, entry.Remove() })
+	_, err = reach(ctx, entry, entry.Lock, refuseRemoval{}, stream, func(state.Gate) ([]string, error) { return nil, entry.Remove() })
 	return err
 }
 

@@ -52,11 +52,11 @@ func Attach(entry *state.Entry, run Run) (*Lease, error) {
 	op := attach{Run: run, Workspace: entry.Workspace, Policy: entry.Policy}
 	go func() {
 		defer close(lease.ended)
-		lease.summary, lease.err = reach(ctx, entry, entry.Claim, op, stream, func() (Summary, error) {
+		lease.summary, lease.err = reach(ctx, entry, entry.Claim, op, stream, func(gate state.Gate) (Summary, error) {
 			cfg := config{Entry: entry, ForRuns: true, FirstRun: run}
 			entry.Home = cmp.Or(run.Home, entry.Home)
 			err := cfg.launch(func() error {
-				_, started, err := spawn(cfg, stream)
+				_, started, err := spawn(cfg, gate, stream)
 				if err == nil {
 					letGo()
 					letGo = started

@@ -21,6 +21,9 @@ import (
 // Subcommand is the hidden command under which the binary must call Serve.
 const Subcommand = "daemon"
 
+// inheritedGate is the descriptor on which a new daemon finds the gate.
+const inheritedGate = 3
+
 // Mounts says where a daemon serves its overlay.
 type Mounts struct {
 	Mountpoint, TurnDir string
@@ -55,11 +58,11 @@ type started struct {
 // Mount stores entry, starts its daemon in the background, and returns once the
 // mount answers.
 func Mount(ctx context.Context, entry *state.Entry, opts MountOptions, stream Stream) (Mounts, error) {
-	return reach(ctx, entry, entry.Claim, refuseMount{}, stream, func() (mounts Mounts, err error) {
+	return reach(ctx, entry, entry.Claim, refuseMount{}, stream, func(gate state.Gate) (mounts Mounts, err error) {
 		cfg := config{Entry: entry, MountOptions: opts}
 		err = cfg.launch(func() (err error) {
 			var letGo func()
-			if mounts, letGo, err = spawn(cfg, stream); err == nil {
+			if mounts, letGo, err = spawn(cfg, gate, stream); err == nil {
 				letGo()
 			}
 			return err
@@ -72,7 +75,7 @@ func Mount(ctx context.Context, entry *state.Entry, opts MountOptions, stream St
 // mount answers, and returns when it has ended. The log is copied to echo.
 func MountHere(ctx context.Context, entry *state.Entry, opts MountOptions, stream Stream, echo io.Writer, ready func(Mounts) error) error {
 	var d *daemon
-	_, err := reach(ctx, entry, entry.Claim, refuseMount{}, stream, func() (Mounts, error) {
+	_, err := reach(ctx, entry, entry.Claim, refuseMount{}, stream, func(state.Gate) (Mounts, error) {
 		cfg := config{Entry: entry, MountOptions: opts}
 		return Mounts{}, cfg.launch(func() (err error) {
 			d, err = newDaemon(cfg, stream, echo)
@@ -125,7 +128,7 @@ func (cfg config) launch(start func() error) (err error) {
 
 // spawn starts a daemon and waits until it serves. One that is only for runs
 // stays at least until letGo is called or this process ends.
-func spawn(cfg config, stream Stream) (mounts Mounts, letGo func(), err error) {
+func spawn(cfg config, gate state.Gate, stream Stream) (mounts Mounts, letGo func(), err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return Mounts{}, nil, err
@@ -135,6 +138,8 @@ func spawn(cfg config, stream Stream) (mounts Mounts, letGo func(), err error) {
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	child := exec.Command(self, Subcommand, cfg.Entry.Name)
 	child.Dir = "/"
+	// With its own hold on the gate, it starts in peace even if this process is killed.
+	child.ExtraFiles = []*os.File{gate.File()}
 	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	stdin, inErr := child.StdinPipe()
 	stdout, outErr := child.StdoutPipe()
@@ -170,8 +175,10 @@ func Serve() error {
 	if err := gob.NewDecoder(os.Stdin).Decode(&cfg); err != nil {
 		return fmt.Errorf("this command is for patchfs's own use; run `patchfs mount --foreground` (%w)", err)
 	}
+	unix.CloseOnExec(inheritedGate)
 	var answer started
 	d, err := newDaemon(cfg, Stream{Note: func(text string) { answer.Notes = append(answer.Notes, text) }})
+	_ = unix.Close(inheritedGate) // nothing was written to it
 	if err != nil {
 		answer.Failure, answer.Busy = err.Error(), errors.Is(err, overlay.ErrBusy)
 		return gob.NewEncoder(os.Stdout).Encode(answer)

@@ -15,7 +15,7 @@ import (
 // it refuses a mount that is in use. If there is no daemon it clears what a
 // dead one left, and returns false.
 func Unmount(ctx context.Context, entry *state.Entry, force bool, stream Stream) (wasMounted bool, err error) {
-	return reach(ctx, entry, entry.Lock, unmount{Force: force}, stream, func() (bool, error) {
+	return reach(ctx, entry, entry.Lock, unmount{Force: force}, stream, func(state.Gate) (bool, error) {
 		if err := clearLeftovers(entry); err != nil {
 			return false, err
 		}

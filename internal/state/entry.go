@@ -84,6 +84,9 @@ type Gate struct{ file *os.File }
 // Release lets the next in line through.
 func (g Gate) Release() { _ = g.file.Close() } // nothing was written to it
 
+// File returns the locked file. A child that inherits it holds the gate too.
+func (g Gate) File() *os.File { return g.file }
+
 // Lock waits for the overlay's gate. It fails with ErrNotFound if the overlay
 // was deleted meanwhile.
 func (e *Entry) Lock() (Gate, error) {
