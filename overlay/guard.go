@@ -72,11 +72,11 @@ func (t *Tree) requireMovable(in *inode, to place) error {
 	if in.dir == nil {
 		return nil
 	}
-	path := t.pathAt(to)
-	if strings.HasPrefix(path, t.path(in)+"/") {
+	from, path := t.path(in), t.pathAt(to)
+	if strings.HasPrefix(path, from+"/") {
 		return unix.EINVAL
 	}
-	if t.workspace.hidden == nil {
+	if showsAll := t.overlay.options.ShowsAllBelow; t.workspace.hidden == nil || showsAll != nil && showsAll(from) && showsAll(path) {
 		return nil
 	}
 	var id ID

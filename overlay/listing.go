@@ -94,9 +94,9 @@ func (t *Tree) listing(dir *inode) ([]listed, error) {
 // names returns all names that a directory may have, some perhaps twice.
 func (t *Tree) names(dir *inode) ([]string, error) {
 	entries, err := t.workspace.list(dir.dir.origin)
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = e.Name
+	names := make([]string, 0, len(entries))
+	for _, e := range entries {
+		names = append(names, e.Name)
 	}
 	if dir.node != nil {
 		for e := range entriesIn(t.tables.entries, dir.node.ID) {

@@ -139,7 +139,8 @@ func (t *Tree) find(at place, f *folder) (finding, error) {
 	if dir := at.parent.node; dir != nil {
 		if id, ok := t.tables.entry(entryKey{dir.ID, at.name}); ok {
 			n := t.tables.node(id)
-			if n == nil {
+			// An undo can bring back what has been hidden since.
+			if n == nil || n.Origin != "" && t.workspace.hides(n.Origin) {
 				return finding{}, nil
 			}
 			found, err := t.inspect(n)
@@ -226,6 +227,7 @@ func (t *Tree) childIn(at place, f *folder) (*inode, Entry, error) {
 		in = t.inodeFor(found)
 		t.attach(in, at)
 	}
+	t.leaveDeadPlaces(in)
 	if t.keepWatching(in, found, f) {
 		// What was read before the watch began may be stale without an event to say so.
 		if again, err := t.find(at, f); err == nil && t.standsFor(in, again) {

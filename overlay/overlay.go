@@ -56,6 +56,9 @@ type Options struct {
 	// Hidden reports paths that do not exist in the mount and cannot be made.
 	// It is not asked about paths below a hidden one. Nil hides nothing.
 	Hidden func(path string) bool
+	// ShowsAllBelow, if set, reports directories in which Hidden could match
+	// nothing. They can be renamed without a look at what they hold.
+	ShowsAllBelow func(dir string) bool
 	// Writable reports paths that file operations may change. Nil allows all.
 	// It does not bind Edit, whose caller judges each patch.
 	Writable func(path string) bool

@@ -90,7 +90,7 @@ func (r *rig) stored() (total int64) {
 func TestScatteredWrites(t *testing.T) {
 	random := rand.NewChaCha8([32]byte{})
 	rng := rand.New(random)
-	want := make([]byte, 3<<20)
+	want := bytes.Repeat([]byte{0}, 3<<20)
 	_, _ = random.Read(want)
 	r := newRig(t, map[string][]byte{"f": want})
 	var versions [][]byte

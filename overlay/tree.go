@@ -136,11 +136,12 @@ func (t *Tree) unlock() {
 
 // takeStale finishes an operation and returns what the kernel must be told.
 func (t *Tree) takeStale() (stale []Stale) {
-	for i := 0; i < len(t.passed); i++ {
-		t.releaseIfUnused(t.passed[i])
+	// Releasing one can add its parent.
+	for last := len(t.passed) - 1; last >= 0; last = len(t.passed) - 1 {
+		in := t.passed[last]
+		t.passed[last], t.passed = nil, t.passed[:last]
+		t.releaseIfUnused(in)
 	}
-	clear(t.passed)
-	t.passed = t.passed[:0]
 	stale, t.stale = t.stale, nil
 	return stale
 }
@@ -168,6 +169,7 @@ func (t *Tree) change(op func() error) error {
 
 func (t *Tree) inode(h Handle) (*inode, error) {
 	if in := t.inodes[h]; in != nil {
+		t.leaveDeadPlaces(in)
 		return in, nil
 	}
 	return nil, unix.ESTALE

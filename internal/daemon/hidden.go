@@ -11,16 +11,43 @@ import (
 	"patchfs/overlay/commit"
 )
 
-// hiddenInWorkspace returns the test for what does not exist in the mount: the
-// policy's globs, patchfs's own files, and what other overlays show.
-func hiddenInWorkspace(entry *state.Entry, table *mountTable) func(path string) bool {
-	byPolicy := entry.Policy.HiddenFunc()
-	own := relativeTo(entry.Workspace, entry.Store.Dir, entry.Store.Runtime, entry.Runtime)
-	inMount := hiddenInMounts(entry.Workspace, table)
-	return func(path string) bool {
-		return commit.IsScratch(path) || byPolicy(path) || inMount(path) ||
-			slices.ContainsFunc(own, func(dir string) bool { return state.AtOrBelow(dir, path) })
+// hiding says what does not exist in a mount.
+type hiding struct {
+	// byPolicy is nil if the policy has no globs.
+	byPolicy func(path string) bool
+	// absent paths are hidden themselves. Emptied ones stay, with nothing in them.
+	absent, emptied []string
+	mountpoints     func() []string
+}
+
+// hidingInWorkspace hides the policy's globs, patchfs's own files, and what
+// other overlays show.
+func hidingInWorkspace(entry *state.Entry, table *mountTable) hiding {
+	h := hiding{
+		absent:      relativeTo(entry.Workspace, entry.Store.Dir, entry.Store.Runtime, entry.Runtime),
+		mountpoints: mountpointsIn(entry.Workspace, table),
 	}
+	if len(entry.Policy.Hide) > 0 {
+		h.byPolicy = entry.Policy.HiddenFunc()
+	}
+	return h
+}
+
+// hidingInHome leaves each of dirs in place but empty, for the sandbox to mount on.
+func hidingInHome(home string, dirs []string, table *mountTable) hiding {
+	return hiding{emptied: relativeTo(home, dirs...), mountpoints: mountpointsIn(home, table)}
+}
+
+func (h hiding) hides(path string) bool {
+	return commit.IsScratch(path) || h.byPolicy != nil && h.byPolicy(path) ||
+		slices.ContainsFunc(h.absent, func(dir string) bool { return state.AtOrBelow(dir, path) }) ||
+		belowAny(h.emptied, path) || belowAny(h.mountpoints(), path)
+}
+
+// showsAllBelow leaves commit's scratch names out of account: they are hidden wherever they are.
+func (h hiding) showsAllBelow(dir string) bool {
+	return h.byPolicy == nil && !slices.ContainsFunc(slices.Concat(h.absent, h.emptied, h.mountpoints()),
+		func(path string) bool { return state.AtOrBelow(dir, path) })
 }
 
 // checkNewlyHidden refuses a new glob that matches something the overlay holds.
@@ -48,16 +75,8 @@ func (s *session) checkNewlyHidden() error {
 	return nil
 }
 
-// hiddenInHome leaves each of dirs in place but empty, for the sandbox to mount on.
-func hiddenInHome(home string, dirs []string, table *mountTable) func(path string) bool {
-	emptied := relativeTo(home, dirs...)
-	inMount := hiddenInMounts(home, table)
-	return func(path string) bool { return commit.IsScratch(path) || inMount(path) || belowAny(emptied, path) }
-}
-
-// hiddenInMounts returns the test for a path inside a patchfs mount under root,
-// also one made later.
-func hiddenInMounts(root string, table *mountTable) func(path string) bool {
+// mountpointsIn follows the patchfs mounts under root, also those made later.
+func mountpointsIn(root string, table *mountTable) func() []string {
 	// Mount points are common under the home directory, so there each lookup pays
 	// a system call to be sure. Elsewhere the table's watcher is prompt enough.
 	mounts := table.recent
@@ -69,7 +88,7 @@ func hiddenInMounts(root string, table *mountTable) func(path string) bool {
 		points []string
 	}
 	var cached atomic.Pointer[view]
-	return func(path string) bool {
+	return func() []string {
 		now, seen := mounts(), cached.Load()
 		if seen == nil || seen.of != now {
 			seen = &view{of: now}
@@ -80,7 +99,7 @@ func hiddenInMounts(root string, table *mountTable) func(path string) bool {
 			}
 			cached.Store(seen)
 		}
-		return belowAny(seen.points, path)
+		return seen.points
 	}
 }
 

@@ -36,7 +36,10 @@ func (d *daemon) mountHome(run Run) error {
 		return err
 	}
 	log := d.log.With("layer", "home")
-	layer, err := overlay.Open(overlay.Options{Dir: d.entry.HomeDir(), Workspace: run.Home, Hidden: hiddenInHome(run.Home, run.HomeHidden, d.table), Log: log})
+	hidden := hidingInHome(run.Home, run.HomeHidden, d.table)
+	layer, err := overlay.Open(overlay.Options{
+		Dir: d.entry.HomeDir(), Workspace: run.Home, Hidden: hidden.hides, ShowsAllBelow: hidden.showsAllBelow, Log: log,
+	})
 	if err != nil {
 		return fmt.Errorf("cannot open the private layer over %s: %w", run.Home, err)
 	}

@@ -42,14 +42,15 @@ func openSession(ctx context.Context, entry *state.Entry, log *slog.Logger, stre
 	if err := Recover(ctx, entry, stream); err != nil {
 		return nil, err
 	}
-	hidden := hiddenInWorkspace(entry, table)
+	hidden := hidingInWorkspace(entry, table)
 	s.overlay, err = overlay.Open(overlay.Options{
-		Dir: entry.Dir, Workspace: entry.Workspace, Hidden: hidden, Writable: entry.Policy.WritableFunc(), Log: log,
+		Dir: entry.Dir, Workspace: entry.Workspace, Log: log,
+		Hidden: hidden.hides, ShowsAllBelow: hidden.showsAllBelow, Writable: entry.Policy.WritableFunc(),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the overlay %s: %w", entry.Name, err)
 	}
-	s.target = commit.Target{Workspace: workspaceOf(entry), Overlay: s.overlay, Name: entry.Name, Hidden: hidden}
+	s.target = commit.Target{Workspace: workspaceOf(entry), Overlay: s.overlay, Name: entry.Name, Hidden: hidden.hides}
 	recovery, err := s.target.Settle(ctx)
 	if err == nil {
 		stream.recovered(recovery)
