@@ -33,7 +33,7 @@ type incoming struct {
 	job
 	format format
 	// text holds every format but a raw patch, which goes to the parser.
-	text    bytes.Buffer
+	text    []byte
 	parser  engine.Parser
 	scanner jsonScanner
 	// replyForm is how the writer wants to read the result.
@@ -46,11 +46,12 @@ type incoming struct {
 
 // feed takes the next bytes, and returns how many belong to the request.
 func (in *incoming) feed(data []byte) (n int, complete bool, err error) {
+	defer func() { in.size += n }()
 	if in.format == undecided {
 		if in.format = in.detect(data); in.format == formatPatch {
 			in.begin()
 			// Only white space is held, which cannot be an error.
-			_, _ = in.parser.Feed(in.text.Bytes())
+			_, _ = in.parser.Feed(in.text)
 		}
 	}
 	switch in.format {
@@ -85,10 +86,10 @@ func (in *incoming) detect(data []byte) format {
 }
 
 func (in *incoming) hold(data []byte, limit int) error {
-	if in.text.Len()+len(data) > limit {
+	if len(in.text)+len(data) > limit {
 		return errTooLarge
 	}
-	in.text.Write(data)
+	in.text = append(in.text, data...)
 	return nil
 }
 
@@ -107,7 +108,7 @@ func (in *incoming) feedJSON(data []byte) (n int, complete bool, err error) {
 
 // isShellGroup tells `{ a; b; }` and `[ -f x ]` from JSON, broken JSON included.
 func (in *incoming) isShellGroup() bool {
-	text := bytes.TrimSpace(in.text.Bytes())
+	text := bytes.TrimSpace(in.text)
 	return len(text) > 1 && text[1] == ' ' && !json.Valid(text)
 }
 
@@ -130,14 +131,17 @@ func (in *incoming) carryOut(caller *patchctl.Caller) patchctl.Result {
 	in.caller = caller
 	switch {
 	case in.format == formatScript:
-		return in.runCall(engine.RecognizeScript(in.text.String()))
+		return in.runCall(engine.RecognizeScript(string(in.text)))
 	case in.format != formatJSON:
 		in.preview()
-		return in.runPatch(in.parser.Finish())
+		patch, err := in.parser.Finish()
+		in.parser = engine.Parser{}
+		return in.runPatch(patch, err)
 	case !in.scanner.complete():
 		return in.fail(errUnfinishedJSON)
 	}
-	wrapped, err := decodeWrapper(in.text.Bytes(), in.endpoint)
-	in.text, in.replyForm = bytes.Buffer{}, wrapped.Reply
+	in.collect()
+	wrapped, err := decodeWrapper(in.text, in.endpoint)
+	in.text, in.replyForm = nil, wrapped.Reply
 	return in.runWrapped(wrapped.Request, err)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path"
+	"runtime/debug"
 
 	"patchfs/delta"
 	"patchfs/engine"
@@ -21,6 +22,9 @@ type job struct {
 	// caller is set once the request is complete.
 	caller *patchctl.Caller
 	begun  bool
+	// size counts the bytes written, and patch is their meaning until it is applied.
+	size  int
+	patch *engine.Patch
 	// recorded, if set, is sent the delta: the owner waits for it.
 	recorded chan delta.Record
 }
@@ -112,11 +116,22 @@ func (j *job) runPatch(patch *engine.Patch, err error) patchctl.Result {
 		return j.fail(err)
 	}
 	j.begin()
-	result, err := j.stages(patch)
+	j.patch, j.Patch, j.Script, j.Argv = patch, "", "", nil
+	j.collect()
+	result, err := j.stages()
 	if err != nil {
 		return j.fail(err)
 	}
 	return result
+}
+
+// collect frees what the last stage of a large request left behind. Each stage
+// makes its own copy of the text, and the collector's usual slack would let them add up.
+func (j *job) collect() {
+	const large = 8 << 20
+	if j.size > large {
+		debug.FreeOSMemory()
+	}
 }
 
 func (j *job) fail(err error) patchctl.Result {

@@ -68,6 +68,7 @@ func (s *session) start() {
 
 func (s *session) finish(result patchctl.Result) error {
 	s.pipeline.arriving.Delete(s)
+	s.current.collect()
 	s.form = s.current.replyForm
 	s.current, s.trailer = nil, &engine.Trailer{}
 	return s.reply(result)

@@ -20,13 +20,13 @@ const maxHookRounds = 3
 var errHeld = errors.New("held for review")
 
 // stages takes a parsed patch to its result. An error leaves the request to be recorded.
-func (j *job) stages(patch *engine.Patch) (patchctl.Result, error) {
+func (j *job) stages() (patchctl.Result, error) {
 	var cleared *proposal
 	for round := 0; ; round++ {
 		// The snapshot keeps replaced bytes readable until the diff is made. Held
 		// through a review, it would keep the overlay from freeing anything.
 		snapshot := j.pipeline.Overlay.Snapshot()
-		result, held, err := j.transact(patch, cleared)
+		result, held, err := j.transact(cleared)
 		if held != nil {
 			held.describe(j.pipeline.Overlay)
 		}
@@ -55,7 +55,7 @@ func (j *job) stages(patch *engine.Patch) (patchctl.Result, error) {
 // transact verifies and applies a patch in one transaction, so that nothing can
 // come between. If the change first needs a review, and is not the one that was
 // cleared, it is returned instead.
-func (j *job) transact(patch *engine.Patch, cleared *proposal) (patchctl.Result, *proposal, error) {
+func (j *job) transact(cleared *proposal) (patchctl.Result, *proposal, error) {
 	p := j.pipeline
 	p.applying.Lock()
 	defer p.applying.Unlock()
@@ -67,7 +67,7 @@ func (j *job) transact(patch *engine.Patch, cleared *proposal) (patchctl.Result,
 	var held *proposal
 	var turn int
 	changes, err := p.Overlay.Edit(func(tx *overlay.Tx) (err error) {
-		if action, err = j.verify(tx, patch); err != nil {
+		if action, err = j.verify(tx, j.patch); err != nil {
 			return err
 		}
 		verdict := engine.Judge(action, p.Policy)
@@ -90,10 +90,13 @@ func (j *job) transact(patch *engine.Patch, cleared *proposal) (patchctl.Result,
 	}
 
 	record := delta.Record{Turn: turn, Status: delta.Applied, Warnings: action.Warnings}
+	summary := delta.Text(action.Summary)
+	j.patch = nil
+	j.collect()
 	var diff []byte
 	record.Changes, diff, record.Exact = delta.Describe(p.Tracker.Files(changes))
 	record = j.record(record, diff)
-	return patchctl.Result{Record: record, Summary: delta.Text(action.Summary)}, nil, nil
+	return patchctl.Result{Record: record, Summary: summary}, nil, nil
 }
 
 // report is the result of .turn/verify.

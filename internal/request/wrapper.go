@@ -61,14 +61,11 @@ var _ [engine.MaxPatchSize]struct{} = [turndir.MaxPatchSize]struct{}{}
 // decodeWrapper reads a JSON request. Even with an error, it returns the id if it can.
 func decodeWrapper(text []byte, endpoint patchctl.Endpoint) (wrapper, error) {
 	var r wrapper
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	// An option that is not understood, say "dry_run", must not be ignored.
-	decoder.DisallowUnknownFields()
 	var err error
 	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("[")) {
-		err = decoder.Decode(&r.Argv)
-	} else {
-		err = decoder.Decode(&r)
+		err = json.Unmarshal(text, &r.Argv)
+	} else if err = json.Unmarshal(text, &r); err == nil {
+		err = checkFieldNames(text)
 	}
 	if len(r.ID) > maxIDLength {
 		return wrapper{}, malformedf("the id is longer than %d bytes", maxIDLength)
@@ -77,6 +74,30 @@ func decodeWrapper(text []byte, endpoint patchctl.Endpoint) (wrapper, error) {
 		return r, malformedf(`%v; the form is {"id": "...", "cwd": "...", "patch": "..."}`, err)
 	}
 	return r, checkWrapper(&r, text, endpoint)
+}
+
+// skipped is a JSON value that is read without being kept, and written as null.
+type skipped struct{}
+
+func (*skipped) UnmarshalJSON([]byte) error { return nil }
+
+func (skipped) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
+
+// checkFieldNames keeps an option that is not understood, say "dry_run", from
+// being ignored. Only a json.Decoder can tell, and it copies its input several
+// times over, so it gets the names alone.
+func checkFieldNames(text []byte) error {
+	var fields map[string]skipped
+	if err := json.Unmarshal(text, &fields); err != nil {
+		return err
+	}
+	names, err := json.Marshal(fields)
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(names))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(&wrapper{})
 }
 
 func checkWrapper(r *wrapper, text []byte, endpoint patchctl.Endpoint) error {
