@@ -156,6 +156,11 @@ func (c *comparison) child(side tables, dir *Node, f *folder, name string) (*Nod
 		return n, nil
 	}
 	if n, ok := c.base(baseKey{dir.Origin, name}); ok {
+		if n.IsDir() && side.node(n.ID) != nil {
+			// The base is the other side's. On this one its id belongs to another directory.
+			n = n.clone()
+			n.ID = 0
+		}
 		return n, nil
 	}
 	n, err := f.node(name)

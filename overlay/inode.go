@@ -173,6 +173,14 @@ func (t *Tree) detach(at place) {
 	}
 }
 
+// leaveDeadPlaces makes sure that a workspace file with several names is reached
+// by one that the mount still shows: an undo may have taken a directory away.
+func (t *Tree) leaveDeadPlaces(in *inode) {
+	for in.node == nil && len(in.rare().otherPlaces) > 0 && t.pathAt(in.place) == "" {
+		t.detach(in.place)
+	}
+}
+
 // move changes which inode is at a place, as part of a transaction.
 func (t *Tree) move(in *inode, at place) {
 	put := func(in *inode) {

@@ -75,3 +75,26 @@ func TestHistoryDiskStaysBounded(t *testing.T) {
 	e.Mount()
 	harness.SameTree(t, want, harness.ReadTree(t, e.Mountpoint))
 }
+
+func TestHardLinkOutlivesADiscardedDirectory(t *testing.T) {
+	e := harness.New(t)
+	e.Sh(e.Workspace, "mkdir -p dir/sub; echo 1 | tee dir/a > dir/sub/b; ln dir/a a; ln dir/sub/b b")
+	e.Mount()
+	// The files are first met below a directory that the discard takes away.
+	got := e.Sh(e.Mountpoint, `mv dir moved; mkdir dir; stat moved/a moved/sub/b a b > /dev/null
+		exec 3< moved/sub; patchfs discard > /dev/null
+		echo 2 | tee -a a >> b; cat dir/a dir/sub/b; patchfs diff --name-status`)
+	if want := "1\n2\n1\n2\nM\ta\nM\tb\nM\tdir/a\nM\tdir/sub/b\n"; got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestDiscardInADirectoryThatReplacedAMovedOne(t *testing.T) {
+	e := harness.New(t)
+	e.Write(e.Workspace, map[string]string{"dir/sub/old": "old\n"})
+	e.Mount()
+	e.Sh(e.Mountpoint, "mv dir moved; mkdir -p dir/sub; echo new > dir/sub/new; patchfs discard dir/sub/old")
+	if got, want := e.Patchfs("diff", "--turn", "2", "--name-status"), "R\tmoved/sub/old\tdir/sub/old\n"; got != want {
+		t.Errorf("the discard's diff is\n%swant\n%s", got, want)
+	}
+}
