@@ -30,7 +30,7 @@ type pairing struct {
 	pairs []pair
 	// deleted and added hold the ends that are still single.
 	deleted, added []overlay.Change
-	// movedFrom maps a directory's new path to its old one.
+	// movedFrom maps each new directory to where it was, or to "" if that is unknown.
 	movedFrom map[string]string
 }
 
@@ -43,7 +43,7 @@ func pairUp(changes []overlay.Change, keep func(*overlay.Node) bool) *pairing {
 		if c.Old.IsDir() && !c.New.IsDir() {
 			deletedDirs = append(deletedDirs, c)
 		} else if c.New.IsDir() && !c.Old.IsDir() {
-			addedDirs = append(addedDirs, c)
+			addedDirs, p.movedFrom[c.Path] = append(addedDirs, c), ""
 		}
 		hasOld, hasNew := c.Old != nil && !c.Old.IsDir() && keep(c.Old), c.New != nil && !c.New.IsDir() && keep(c.New)
 		switch {
@@ -122,10 +122,17 @@ const (
 // joinReplaced finds the renamed files that lost their identity by being saved
 // through a temporary file: by name within a moved directory, then by content.
 func (p *pairing) joinReplaced(o *overlay.Overlay) *pairing {
+	// A directory that was moved only in part has no identity, but its files do.
+	for _, moved := range p.pairs {
+		from, isNew := p.movedFrom[path.Dir(moved.newPath)]
+		if isNew && from == "" && path.Base(moved.oldPath) == path.Base(moved.newPath) {
+			p.movedFrom[path.Dir(moved.newPath)] = path.Dir(moved.oldPath)
+		}
+	}
 	p.join(matchBy(p.deleted, p.added,
 		func(c overlay.Change) string { return c.Path },
 		func(c overlay.Change) string {
-			if from, moved := p.movedFrom[path.Dir(c.Path)]; moved {
+			if from := p.movedFrom[path.Dir(c.Path)]; from != "" {
 				return path.Join(from, path.Base(c.Path))
 			}
 			return ""

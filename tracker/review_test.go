@@ -29,6 +29,12 @@ func TestDiffsAreNet(t *testing.T) {
 	}
 }
 
+func TestRewrittenFileMovesWithItsNeighbours(t *testing.T) {
+	f := newFixture(t, `mkdir old; echo 1 > old/kept; echo 2 > old/rewritten; echo 3 > gone`)
+	f.edit(rename("old/kept", "new/kept"), remove("old/rewritten"), write("new/rewritten", "x"), remove("gone"), write("new/gone", "x"))
+	f.wantDiff(DiffOptions{}, "D gone", "A new/gone", "R old/kept new/kept", "R old/rewritten new/rewritten")
+}
+
 func TestStatusSaysWhatGitCannot(t *testing.T) {
 	f := newFixture(t, `touch script secret typed; mkfifo pipe`)
 	f.edit(chmod("script", 0o755), chmod("secret", 0o600), remove("pipe"), write("new\x1b", ""),
