@@ -27,7 +27,7 @@ type WriteOptions struct {
 
 // Write stores data at offset.
 func (t *Tree) Write(h Handle, data []byte, offset int64, options WriteOptions) error {
-	return t.changeBytes(h, func(in *inode, n *Node) error {
+	err := t.changeBytes(h, func(in *inode, n *Node) error {
 		at := offset
 		if options.Append && at != n.Size {
 			// The file changed under the kernel, which has now cached the bytes in the wrong place.
@@ -44,6 +44,15 @@ func (t *Tree) Write(h Handle, data []byte, offset int64, options WriteOptions) 
 		}
 		return err
 	})
+	if err != nil {
+		// The kernel cached whole pages of the refused bytes before it asked.
+		t.lock()
+		defer t.unlock()
+		if in := t.inodes[h]; in != nil {
+			t.staleInode(in, false)
+		}
+	}
+	return err
 }
 
 // Allocate is fallocate(2).
