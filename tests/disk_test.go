@@ -136,7 +136,7 @@ func inUserNamespace(t *testing.T, e *harness.Env) func(dir, script string) stri
 	}
 	return func(dir, script string) string {
 		t.Helper()
-		return e.Must(e.Root, "nsenter", "-t", fmt.Sprint(holder.Process.Pid), "-Um", "--preserve-credentials",
+		return e.Must(e.Root, "nsenter", "-t", fmt.Sprint(holder.Process.Pid), "--user", "--mount", "--preserve-credentials",
 			"bash", "-euo", "pipefail", "-c", bashAssertions+`cd "$0"; `+script, dir)
 	}
 }

@@ -34,15 +34,15 @@ func TestFullStateDisk(t *testing.T) {
 		# Something else fills it.
 		fails_with "$full" dd if=/dev/zero of=state/ballast bs=4k
 		fails_with "$full" dd if=/dev/urandom of=mnt/large bs=1M count=6 iflag=fullblock conv=notrunc
+		for try in $(seq 200); do cmp -s ws/large mnt/large && break; sleep 0.05; done; intact
 		{ printf '*** Begin Patch\n*** Update File: a\n-one\n+two\n*** Add File: added\n'; seq -f +%g 900000; echo '*** End Patch'; } >patch
 		fails_with "$full" dd if=patch of=mnt/.turn/apply bs=64k
 		[ ! -e mnt/added ]
 		made=0; while message=$(mkdir mnt/$(printf %0200d $made) 2>&1); do made=$((made + 1)); done
 		[[ $message == *"$full" ]] || is "$message" "$full"
-		is "$(cat mnt/kept mnt/a)" $'kept\none'
+		intact
 
 		rm state/ballast
-		patchfs -C mnt discard large
 		printf '*** Begin Patch\n*** Add File: added\n+later\n*** End Patch\n' >mnt/.turn/apply
 		patchfs -C mnt unmount; patchfs mount ws mnt
 		intact; is "$(find mnt -name '000*' | wc -l)" $made

@@ -52,9 +52,10 @@ func TestToolchainCargo(t *testing.T) {
 	toolchainJob{
 		project: `cargo init --vcs none --name app; cargo new --vcs none --lib part; echo 'part = { path = "part" }' >>Cargo.toml
 			echo 'fn main() { println!("{}", part::add(40, 2)); }' >src/main.rs; echo 'fn main() {}' >part/build.rs`,
-		work: `cargo build --offline; is "$(target/debug/app)" 42
+		// An incremental build names its objects at random.
+		work: `export CARGO_INCREMENTAL=0; cargo build --offline; is "$(target/debug/app)" 42
 			again=$(cargo build --offline -v 2>&1); is "$(grep -c Fresh <<<"$again")" 2; [[ $again != *Compiling* ]]`,
-		skip: []string{"incremental", ".fingerprint", ".rustc_info.json"},
+		skip: []string{".fingerprint", ".rustc_info.json"},
 	}.run(t, toolchainEnv(t))
 }
 

@@ -35,6 +35,9 @@ func TestWatchersWake(t *testing.T) {
 			e.Write(e.Workspace, map[string]string{"dir/f": "one\n"})
 			e.Mount()
 			e.Sh(e.Mountpoint, patch+c.before)
+			// Afterwards no earlier event is on its way, and the kernel knows only what is watched.
+			e.Unmount()
+			e.Mount()
 			e.Sh(e.Mountpoint, bashAssertions+patch+fmt.Sprintf(`
 				coproc inotifywait -m -e modify,attrib,close_write,create,delete,delete_self,move --format %%w%%f %s 2>&1
 				trap "kill $!" EXIT

@@ -46,6 +46,11 @@ type row struct {
 // In the first round check must succeed, and print the same on all sides that share a fixture.
 type step struct{ before, run, check string }
 
+func (s step) after(before string) step {
+	s.before = before
+	return s
+}
+
 // A unit says what a row measures. Other than wall and daemonCPU, it is the number that run prints.
 type unit string
 

@@ -1,12 +1,16 @@
 package main
 
-const sortedOutput = `sort "$OUT" | cksum`
+const (
+	sortedOutput = `sort "$OUT" | cksum`
+	// No contender should pay for reading the disk on behalf of the next.
+	warmWorkspace = `rg -c 'func main' "$WS"`
+)
 
 var (
 	find   = step{run: `find . -printf '%p %y %m\n'`, check: sortedOutput}
 	search = step{run: `rg -c 'func main' .`, check: sortedOutput}
 	status = step{run: `git status --porcelain`, check: `cat "$OUT"`}
-	untar  = step{before: `mkdir new`, run: `tar -xf "$FIXTURE/cmd.tar" -C new`, check: `digest new`}
+	untar  = step{before: `cat "$FIXTURE/cmd.tar" >/dev/null && mkdir new`, run: `tar -xf "$FIXTURE/cmd.tar" -C new`, check: `digest new`}
 
 	noSlower    = faster(ours, fuseOverlay, 1)
 	twiceAsFast = faster(ours, fuseOverlay, 2)
@@ -19,11 +23,11 @@ var filesSuite = suite{
 	sides: sidesOn(tree, plain, kernelOverlayfs, fuseOverlayfs, patchfs),
 	mean:  []target{twiceAsFast},
 	rows: []row{
-		{name: "first `find`", step: find, want: []target{twiceAsFast}},
+		{name: "first `find`", step: find.after(warmWorkspace), want: []target{twiceAsFast}},
 		{name: "`find` again", step: find, follows: true, repeat: 3, want: []target{noSlower}},
-		{name: "first `rg`", step: search, want: []target{noSlower}},
+		{name: "first `rg`", step: search.after(warmWorkspace), want: []target{noSlower}},
 		{name: "`rg` again", step: search, follows: true, repeat: 3, want: []target{noSlower, nearPlain}},
-		{name: "first `git status`", step: status, want: []target{twiceAsFast}},
+		{name: "first `git status`", step: status.after(`git -C "$WS" --no-optional-locks status`), want: []target{twiceAsFast}},
 		{name: "`git status` again", step: status, follows: true, repeat: 3, want: []target{noSlower, nearPlain}},
 		{name: "untar Go's `cmd` directory", step: untar, want: []target{twiceAsFast}},
 		{name: "`rm -rf` it", step: step{run: `rm -rf new`, check: `test ! -e new`}, follows: true, want: []target{twiceAsFast}},

@@ -3,7 +3,7 @@ package main
 // newFiles holds inputs to copy into a workspace: 5,000 of Go's source files, and a log of 2 GiB.
 var newFiles = &fixture{name: "new-files", needs: []*fixture{tree}, script: `
 	mkdir sources && (cd "$CACHE/tree/src" && git ls-files | head -n "$(scaled 5000)" | xargs -d '\n' cp --parents -t "$WS/sources") &&
-	yes 'one more line in a very long log' | head -c "$(scaled 2048)M" >huge.log`}
+	yes 'another line in a very long log' | head -c "$(scaled 2048)M" >huge.log`}
 
 // manyFiles defines `fill DIR COUNT`, which writes COUNT one-line files, a hundred to a directory.
 const manyFiles = `fill() (

@@ -13,7 +13,7 @@ func wideSide(label, name, script, bulk, edited string) side {
 // hugeLog is too large for git, and for a patch, which goes to note.txt instead.
 var hugeLog = side{contender: patchfs, label: "2 GiB log", setup: wideFunctions + `edited=large.bin patched=note.txt`, fixture: &fixture{
 	name:   "wide-log",
-	script: `echo note >note.txt && seal && yes 'one more line in a very long log' | head -c "$(scaled 2048)M" >large.bin`,
+	script: `echo note >note.txt && seal && yes 'another line in a very long log' | head -c "$(scaled 2048)M" >large.bin`,
 	reset:  `truncate -s "$(scaled 2048)M" large.bin`,
 }}
 
@@ -123,10 +123,11 @@ var wideSuite = suite{
 			tool("verify_patch", `prepare`, `$(json_patch)`, `edit_is_there`),
 			tool("apply_patch", `prepare`, `$(json_patch)`, `patch_is_there`),
 			tool("diff", `change`, `{}`, `says 'diff --git'`),
-			tool("status", `change`, `{}`, `says 'M '`),
+			tool("status", `change`, `{}`, `grep -q '[AM] [cil]' "$OUT"`),
 			tool("deltas", `prepare && apply_patch <"$S/patch"`, `{}`, `says applied`),
 			tool("next_turn", `change`, `{}`, `test -z "$(cat .turn/diff)"`),
-			tool("undo", `change`, `{}`, `! edit_is_there`),
+			tool("undo", nextTurn+` && change`, `{}`, `! edit_is_there`),
+			tool("redo", nextTurn+` && change && echo undo >.turn/ctl`, `{}`, `edit_is_there`),
 		},
 		inOrder(
 			command(nextTurn+` && change`, `patchfs undo`, `! edit_is_there`),
