@@ -2,6 +2,7 @@ package delta
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 )
@@ -10,6 +11,7 @@ const (
 	contextLines = 3
 	// maxHeading is how much of the enclosing declaration follows "@@", as in git.
 	maxHeading = 80
+	noNewline  = "\n\\ No newline at end of file\n"
 )
 
 // Hunk is a run of nearby changes with the lines around them.
@@ -107,11 +109,13 @@ func appendRange(out []byte, from, to int) []byte {
 }
 
 func appendLines(out []byte, mark byte, text lines, from, to int) []byte {
+	// Growing by steps would leave several copies of a large file for the collector.
+	out = slices.Grow(out, len(text.span(from, to))+to-from+len(noNewline))
 	for i := from; i < to; i++ {
 		out = append(append(out, mark), text.line(i)...)
 	}
 	if from < to && out[len(out)-1] != '\n' {
-		out = append(out, "\n\\ No newline at end of file\n"...)
+		out = append(out, noNewline...)
 	}
 	return out
 }

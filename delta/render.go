@@ -1,7 +1,6 @@
 package delta
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -34,12 +33,13 @@ type Options struct {
 // summarises each file that differs. A file that cannot be read gets a comment
 // line and is marked inexact; the others are unaffected.
 func Write(w io.Writer, files []File, opts Options) ([]FileSummary, error) {
-	files = slices.Clone(files)
-	slices.SortStableFunc(files, func(a, b File) int { return cmp.Compare(a.Path(), b.Path()) })
 	r := renderer{w: w, opts: opts}
 	summaries := make([]FileSummary, 0, len(files))
-	for _, f := range files {
+	for _, f := range sorted(files) {
 		summary, differs, err := r.file(f)
+		if err == nil && len(r.out) >= blockSize {
+			err = r.flush()
+		}
 		if err != nil {
 			return nil, fmt.Errorf("diff of %s: %w", Quote(f.Path()), err)
 		}
@@ -53,8 +53,10 @@ func Write(w io.Writer, files []File, opts Options) ([]FileSummary, error) {
 // Describe returns the changes, the diff and the exact flag of a [Record]. It
 // cannot fail: what cannot be read is inexact.
 func Describe(files []File) (changes []Change, diff []byte, exact bool) {
-	var text bytes.Buffer
-	_, _ = Write(&text, files, Options{}) // Only writing or binary data can fail.
+	var r renderer
+	for _, f := range sorted(files) {
+		_, _, _ = r.file(f) // Only binary data is written at once, and so can fail.
+	}
 	exact = true
 	for _, f := range files {
 		_, oldErr := f.Old.ID()
@@ -63,7 +65,11 @@ func Describe(files []File) (changes []Change, diff []byte, exact bool) {
 		change.Inexact = oldErr != nil || newErr != nil
 		changes, exact = append(changes, change), exact && !change.Inexact
 	}
-	return changes, text.Bytes(), exact
+	return changes, r.out, exact
+}
+
+func sorted(files []File) []File {
+	return slices.SortedStableFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path(), b.Path()) })
 }
 
 type renderer struct {
@@ -105,10 +111,7 @@ func (r *renderer) file(f File) (summary FileSummary, differs bool, err error) {
 			return summary, false, err
 		}
 	}
-	if len(r.out) >= blockSize {
-		err = r.flush()
-	}
-	return summary, true, err
+	return summary, true, nil
 }
 
 func (r *renderer) entry(c *comparison, summary *FileSummary) error {

@@ -201,3 +201,15 @@ func TestRenamedLinkMakesWayForADirectory(t *testing.T) {
 		t.Errorf("b leads to %q: %v", target, err)
 	}
 }
+
+func TestDescribeHoldsALargeDiffOnce(t *testing.T) {
+	data := bytes.Repeat([]byte(strings.Repeat("x", 79)+"\n"), 100_000)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, diff, _ := Describe([]File{{NewPath: "f", New: InMemory(Regular, data)}})
+	runtime.ReadMemStats(&after)
+	// Under the race detector slices.Grow allocates twice.
+	if used := int(after.TotalAlloc - before.TotalAlloc); len(diff) < len(data) || used > len(data)*5/2 {
+		t.Errorf("a diff of %d bytes allocated %d", len(diff), used)
+	}
+}
