@@ -191,8 +191,14 @@ func (r *reconciliation) sendHome(in *inode) {
 	}
 	dir, name := split(in.node.Origin)
 	parent := r.showing(dir)
-	if parent == nil || parent.dir.children[name] != nil {
+	if parent == nil {
 		return
+	}
+	// An inode that was made only to wake watchers gives way.
+	if other := parent.dir.children[name]; other != nil {
+		if r.releaseIfUnused(other); parent.dir.children[name] != nil {
+			return
+		}
 	}
 	f := r.workspace.folder(dir)
 	defer f.close()
