@@ -59,6 +59,10 @@ func TestCommitGit(t *testing.T) {
 			conflict: ".git/index.lock",
 			then:     `rm ws/.git/index.lock; patchfs -C mnt commit;` + landedCleanly,
 		},
+		"git is running in the mount": {
+			story: agentCommits + `touch mnt/.git/index.lock`,
+			then:  landedCleanly + `test ! -e ws/.git/index.lock -a -e mnt/.git/index.lock`,
+		},
 		"hooks and configuration wait for a flag": {
 			story: agentCommits + `git -C mnt config core.pager evil; echo evil >hook; mv hook mnt/.git/hooks/pre-commit
 				mv mnt/b mnt/.git/hooks/post-commit; git init -q mnt/sub; echo "gitdir: /tmp" >mnt/d/.git`,

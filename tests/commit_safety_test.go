@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -52,13 +53,7 @@ func TestCommitSurvivesKilledDaemon(t *testing.T) {
 				if open := harness.Descriptors(daemon); !slices.Contains(open, e.Workspace) {
 					t.Fatalf("the daemon's main thread has lost its descriptors, which commit reaches through /proc: %q", open)
 				}
-				command := e.Command(e.Workspace, "patchfs", verb)
-				harness.Check(t, command.Start())
-				exited := make(chan error, 1)
-				go func() { exited <- command.Wait() }()
-				for len(exited) == 0 && !commitInFlight(e) {
-					time.Sleep(100 * time.Microsecond)
-				}
+				exited := startCommit(t, e, e.Command(e.Workspace, "patchfs", verb))
 				time.Sleep(time.Duration(random.Int64N(int64(window))))
 				harness.Check(t, syscall.Kill(daemon, syscall.SIGKILL))
 				reported := <-exited == nil
@@ -86,22 +81,56 @@ func TestCommitSurvivesKilledDaemon(t *testing.T) {
 	}
 }
 
-func commitInFlight(e *harness.Env) bool {
-	intents, _ := filepath.Glob(filepath.Join(e.State, "commits", "*", "active"))
-	return len(intents) > 0
+// startCommit returns once the command is writing its intent, or has ended.
+func startCommit(t *testing.T, e *harness.Env, command *exec.Cmd) <-chan error {
+	harness.Check(t, command.Start())
+	exited := make(chan error, 1)
+	go func() { exited <- command.Wait() }()
+	for ; len(exited) == 0; time.Sleep(100 * time.Microsecond) {
+		if intents, _ := filepath.Glob(filepath.Join(e.State, "commits", "*", "active")); len(intents) > 0 {
+			break
+		}
+	}
+	return exited
+}
+
+func TestCommitInterrupted(t *testing.T) {
+	t.Parallel()
+	e := newCommitEnv(t)
+	e.Mount()
+	e.Sh(e.Mountpoint, "n=1;"+commitWork+"mkdir many; touch many/{1..3000}")
+	want, shown := harness.ReadTree(t, e.Workspace), harness.ReadTree(t, e.Mountpoint)
+	command := e.Command(e.Workspace, "patchfs", "commit")
+	exited := startCommit(t, e, command)
+	_ = command.Process.Signal(os.Interrupt) // It may have finished.
+	if <-exited == nil {
+		want = shown
+	}
+	// No other command has had the chance to recover anything.
+	harness.SameTree(t, want, harness.ReadTree(t, e.Workspace))
+	harness.SameTree(t, shown, harness.ReadTree(t, e.Mountpoint))
+}
+
+func TestCommitMovesAnUnreadableDirectory(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Sh(e.Workspace, "mkdir -p old/locked; echo kept >old/locked/file; chmod 0 old/locked")
+	e.Mount()
+	e.Sh(e.Root, "mv mnt/old mnt/new; patchfs -C mnt commit; chmod 700 ws/new/locked; grep kept ws/new/locked/file; test ! -e ws/old")
 }
 
 func TestCommitWhileBothSidesWrite(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
-	e.Write(e.Workspace, map[string]string{"shared": "agent 0\n-\n-\n"})
+	e.Write(e.Workspace, map[string]string{"shared": "agent 00\n-\n-\n"})
 	e.Mount()
-	// The owner appends to the very file that keeps being committed.
+	// The owner appends to the very file that keeps being committed. The agent writes in
+	// place, since reading and saving a copy would drop their lines on any filesystem.
 	e.Sh(e.Root, bashAssertions+`
 		(for ((n = 1; ; n++)); do echo $n >>mnt/log; test ! -e stop || break; done; echo $n >agent-count) &
 		(for ((n = 1; ; n++)); do echo $n >>ws/shared; sleep 0.05; test ! -e stop || break; done; echo $n >owner-count) &
 		for round in {1..20}; do
-			sed -i "1s/.*/agent $round/" mnt/shared
+			printf 'agent %02d' $round 1<>mnt/shared
 			patchfs -C mnt commit || is $? 3
 		done
 		touch stop; wait

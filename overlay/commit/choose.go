@@ -16,6 +16,7 @@ const (
 	heldConfig = "could make git run code, so it stays in the overlay; review it, then use --git-config"
 	heldDevice = "is a device node, which a commit never makes"
 	heldHidden = "is hidden, so it stays in the overlay"
+	heldLock   = "is the lock of a git command in the mount, so it stays there"
 	heldRoot   = "would lock its owner out, so that mode stays in the overlay"
 	heldTied   = "stays in the overlay with a path that cannot land"
 )
@@ -62,6 +63,11 @@ func (t Target) choose(all []overlay.Change, opts Options) (*choice, error) {
 
 func onlyDirectories(c overlay.Change) bool {
 	return (c.Old == nil || c.Old.IsDir()) && (c.New == nil || c.New.IsDir())
+}
+
+// onlyAnAncestor reports whether c is listed just for what changed below it.
+func onlyAnAncestor(c overlay.Change) bool {
+	return c.Old.IsDir() && c.New.IsDir() && c.Old.SameMetadata(c.New)
 }
 
 func addWithParents(set map[string]bool, name string) {
@@ -113,6 +119,8 @@ func (t Target) holds(changes []overlay.Change, opts Options) map[string]string 
 			reasons[c.Path] = ""
 		case !opts.GitConfig && configuresGit(c, gitDirs[gitdata.Dir(c.Path)]):
 			reasons[c.Path] = heldConfig
+		case c.Old == nil && c.New.IsRegular() && gitdata.Dir(c.Path) != "" && strings.HasSuffix(c.Path, gitLockSuffix):
+			reasons[c.Path] = heldLock
 		case c.New != nil && isDevice(c.New.Mode) && c.New.Origin == "":
 			reasons[c.Path] = heldDevice
 		case c.Path == "." && c.New.Mode != c.Old.Mode && c.New.Mode&ownerAccess != ownerAccess:
@@ -132,7 +140,7 @@ func configuresGit(c, gitDir overlay.Change) bool {
 	isConfig := func(n *overlay.Node) bool {
 		return n != nil && gitdata.Classify(c.Path, uint32(n.Mode)) == gitdata.Config
 	}
-	if !isConfig(c.Old) && !isConfig(c.New) || c.Old.IsDir() && c.New.IsDir() && c.Old.SameMetadata(c.New) {
+	if !isConfig(c.Old) && !isConfig(c.New) || onlyAnAncestor(c) {
 		return false
 	}
 	if c.New == nil {

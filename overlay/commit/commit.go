@@ -9,6 +9,7 @@ package commit
 
 import (
 	"context"
+	"slices"
 
 	"patchfs/overlay"
 )
@@ -58,7 +59,7 @@ func (t Target) Commit(ctx context.Context, snapshot *overlay.Snapshot, opts Opt
 	if err != nil {
 		return nil, err
 	}
-	if len(chosen.changes) == 0 {
+	if !slices.ContainsFunc(chosen.changes, func(c overlay.Change) bool { return !onlyAnAncestor(c) }) {
 		return &Result{DryRun: opts.DryRun, Changes: []Entry{}, Held: chosen.held}, nil
 	}
 	s, err := t.begin(ctx)

@@ -331,6 +331,14 @@ func TestUncommitPassesOverACommitOfNothing(t *testing.T) {
 	f.expectTree(files{"f": "old"})
 }
 
+func TestCommitOfHeldChangesOnlyLeavesNoTrace(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{".git/hooks/": ""})
+	f.edit("write .git/hooks/pre-commit evil")
+	want := &Result{Changes: []Entry{}, Held: []Note{note(".git/hooks/pre-commit", heldConfig)}}
+	expectEqual(t, "result", want, f.mustCommit(Options{}))
+}
+
 func TestOverlaysTakeTurns(t *testing.T) {
 	t.Parallel()
 	const count = 6

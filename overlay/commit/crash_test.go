@@ -68,11 +68,12 @@ func inBothDirections(t *testing.T, test func(t *testing.T, prepare func(*testin
 func atEveryStep(t *testing.T, test func(t *testing.T, step int) (reached bool)) {
 	step := 1
 	for reached := true; reached; step++ {
+		reached = false // The subtest may be filtered out.
 		if !t.Run(fmt.Sprint("step ", step), func(t *testing.T) { reached = test(t, step) }) {
 			return
 		}
 	}
-	if step < 50 {
+	if step < 50 && !t.Failed() {
 		t.Fatalf("only %d steps went through the disk interface", step)
 	}
 }

@@ -1,7 +1,9 @@
 package commit
 
 import (
+	"errors"
 	"maps"
+	"os"
 	"path"
 	"slices"
 
@@ -128,7 +130,8 @@ func (f *moveFinder) safe(from, to string) bool {
 func (f *moveFinder) holdsHidden(dir string) bool {
 	hides, known := f.hides[dir]
 	if !known {
-		hides = f.anyChild(dir, func(child string, isDir bool) bool {
+		// What we cannot list, the agent could not reach wherever it is.
+		hides, _ = f.anyChild(dir, func(child string, isDir bool) bool {
 			return f.hidden(child) || isDir && f.holdsHidden(child)
 		})
 		f.hides[dir] = hides
@@ -138,15 +141,18 @@ func (f *moveFinder) holdsHidden(dir string) bool {
 
 // accountedFor reports whether the changes say what becomes of everything in dir.
 func (f *moveFinder) accountedFor(dir string) bool {
-	return !f.anyChild(dir, func(child string, isDir bool) bool {
+	unlisted, readable := f.anyChild(dir, func(child string, isDir bool) bool {
 		return f.change(child).Old == nil || isDir && !f.accountedFor(child)
 	})
+	return readable && !unlisted
 }
 
-// anyChild assumes the worst of a directory that cannot be listed.
-func (f *moveFinder) anyChild(dir string, test func(child string, isDir bool) bool) bool {
+func (f *moveFinder) anyChild(dir string, test func(child string, isDir bool) bool) (found, readable bool) {
 	entries, err := f.work.list(dir)
-	return err != nil || slices.ContainsFunc(entries, func(entry beneath.Entry) bool {
+	if !errors.Is(err, os.ErrPermission) {
+		f.check(asRace(dir, err))
+	}
+	return slices.ContainsFunc(entries, func(entry beneath.Entry) bool {
 		return test(path.Join(dir, entry.Name), entry.Type == unix.DT_DIR)
-	})
+	}), err == nil
 }

@@ -88,10 +88,9 @@ func compareWithFile(src source, n *overlay.Node, work *tree, name string) (bool
 	return true, nil
 }
 
-func readContent(c content) ([]byte, error) {
-	data := make([]byte, c.Size())
+func readContent(c content, data []byte) error {
 	_, err := io.ReadFull(io.NewSectionReader(c, 0, c.Size()), data)
-	return data, err
+	return err
 }
 
 func readNode(src source, n *overlay.Node) ([]byte, error) {
@@ -100,5 +99,6 @@ func readNode(src source, n *overlay.Node) ([]byte, error) {
 		return nil, err
 	}
 	defer c.Close()
-	return readContent(c)
+	data := make([]byte, c.Size())
+	return data, readContent(c, data)
 }

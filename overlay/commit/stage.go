@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"path"
 	"runtime"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -22,43 +24,42 @@ const (
 	// Files up to this size get a digest, by which uncommit recognises them.
 	// Larger ones go by size and time, rather than be read once more.
 	digestLimit = 8 << 20
-	// Workers take this many files at a time, which keeps them in different
-	// directories: the kernel makes files in one directory one by one.
+	// Workers take up to this many files of one directory at a time. That mostly
+	// keeps them apart, and the kernel makes files in one directory one by one.
 	stagingBatch = 32
 )
 
 // A stager builds the new files and trees under their scratch names.
 type stager struct {
 	*plan
-	dirty *unsynced
-	meter *meter
+	dirty   *unsynced
+	meter   *meter
+	buffers sync.Pool
 	// first is the name under which each file is written; the others are links.
-	first               map[*file]*slot
-	dirs, files, others []*slot
+	first map[*file]*slot
+	// filesIn holds those first names by the directory that they are staged in.
+	filesIn      map[string][]*slot
+	dirs, others []*slot
 }
 
 // stage returns what has to be synced.
 func stage(ctx context.Context, p *plan, l *layout, report func(Progress)) (*unsynced, error) {
-	st := &stager{plan: p, dirty: &unsynced{}, meter: &meter{report: report}, first: map[*file]*slot{}}
+	st := &stager{plan: p, dirty: &unsynced{}, meter: &meter{report: report}, first: map[*file]*slot{}, filesIn: map[string][]*slot{}}
+	st.buffers.New = func() any { return new([smallFileLimit]byte) }
 	for _, t := range l.tops {
 		if t.result != nil {
 			st.dirty.addDir(t.home.real)
 			st.enlist(t.slot)
 		}
 	}
-	for _, s := range st.dirs {
-		if err := p.work.at(s.stagedAt, p.work.disk.mkdir); err != nil {
-			return nil, st.failed(s, err)
-		}
-	}
-	if err := st.writeFiles(ctx); err != nil {
+	if err := st.writeTrees(ctx); err != nil {
 		return nil, err
 	}
 	// A directory's mode and time come last, when nothing more goes into it.
 	slices.Reverse(st.dirs)
 	for _, s := range slices.Concat(st.others, st.dirs) {
-		if err := st.put(s); err != nil {
-			return nil, err
+		if err := p.work.at(s.stagedAt, func(at place) error { return st.put(s, at) }); err != nil {
+			return nil, st.failed(s, err)
 		}
 	}
 	return st.dirty, nil
@@ -80,7 +81,8 @@ func (st *stager) enlist(s *slot) {
 		st.others = append(st.others, s)
 	default:
 		st.first[f] = s
-		st.files = append(st.files, s)
+		dir := path.Dir(s.stagedAt)
+		st.filesIn[dir] = append(st.filesIn[dir], s)
 		st.meter.expect(f.bytesToWrite())
 	}
 }
@@ -92,24 +94,44 @@ func (f *file) bytesToWrite() int64 {
 	return f.size()
 }
 
-func (st *stager) writeFiles(ctx context.Context) error {
+// writeTrees makes the directories, and has workers fill each as soon as it exists.
+func (st *stager) writeTrees(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
-	for batch := range slices.Chunk(st.files, stagingBatch) {
-		group.Go(func() error {
-			for _, s := range batch {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				if err := st.put(s); err != nil {
-					return err
-				}
-				st.meter.finish(s.result.bytesToWrite())
-			}
-			return nil
-		})
+	fill := func(dir string) {
+		for batch := range slices.Chunk(st.filesIn[dir], stagingBatch) {
+			group.Go(func() error { return st.writeBatch(ctx, batch) })
+		}
+		delete(st.filesIn, dir)
+	}
+	for _, s := range st.dirs {
+		if err := cmp.Or(ctx.Err(), st.failed(s, st.work.at(s.stagedAt, st.work.disk.mkdir))); err != nil {
+			return cmp.Or(group.Wait(), err)
+		}
+		fill(s.stagedAt)
+	}
+	for dir := range st.filesIn {
+		fill(dir)
 	}
 	return group.Wait()
+}
+
+// writeBatch stages files of one directory.
+func (st *stager) writeBatch(ctx context.Context, batch []*slot) error {
+	current := batch[0]
+	err := st.work.at(current.stagedAt, func(first place) error {
+		for _, current = range batch {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := st.put(current, place{first.dir, path.Base(current.stagedAt)}); err != nil {
+				return err
+			}
+			st.meter.finish(current.result.bytesToWrite())
+		}
+		return nil
+	})
+	return st.failed(current, err)
 }
 
 func (st *stager) failed(s *slot, err error) error {
@@ -120,30 +142,28 @@ func (st *stager) failed(s *slot, err error) error {
 }
 
 // put completes what is staged for s, and marks it.
-func (st *stager) put(s *slot) error {
-	return st.failed(s, st.work.at(s.stagedAt, func(at place) error {
-		linked, err := st.link(s, at)
-		if err == nil && !linked {
-			err = st.build(s, at)
+func (st *stager) put(s *slot, at place) error {
+	linked, err := st.link(s, at)
+	if err == nil && !linked {
+		err = st.build(s, at)
+	}
+	if err != nil {
+		return err
+	}
+	seen, err := statAt(at)
+	if err != nil {
+		return err
+	}
+	s.staged = markOf(seen)
+	if s.staged.alias = linked && s.result.reuse; s.staged.alias && seen.inode != s.result.from.found.inode {
+		return unix.ENOENT // The owner has replaced the file since the plan.
+	}
+	for _, child := range s.children {
+		if child.staged != nil && !child.moved {
+			s.staged.add(path.Base(child.path), child.staged)
 		}
-		if err != nil {
-			return err
-		}
-		seen, err := statAt(at)
-		if err != nil {
-			return err
-		}
-		s.staged = markOf(seen)
-		if s.staged.alias = linked && s.result.reuse; s.staged.alias && seen.inode != s.result.from.found.inode {
-			return unix.ENOENT // The owner has replaced the file since the plan.
-		}
-		for _, child := range s.children {
-			if child.staged != nil && !child.moved {
-				s.staged.add(path.Base(child.path), child.staged)
-			}
-		}
-		return nil
-	}))
+	}
+	return nil
 }
 
 // link makes s one more name of an inode, if it is to be one and the filesystem allows it.
@@ -215,8 +235,10 @@ func (st *stager) fill(out *os.File, f *file) error {
 	}
 	defer c.Close()
 	if c.Size() <= smallFileLimit {
-		data, err := readContent(c)
-		if err != nil {
+		buffer := st.buffers.Get().(*[smallFileLimit]byte)
+		defer st.buffers.Put(buffer)
+		data := buffer[:c.Size()]
+		if err := readContent(c, data); err != nil {
 			return err
 		}
 		return f.write(out, data)

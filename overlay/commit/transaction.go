@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"patchfs/overlay"
@@ -116,15 +117,16 @@ func (tx *transaction) prepare(ctx context.Context, p *plan, l *layout) ([]wave,
 	if err != nil {
 		return nil, err
 	}
+	// The disk writes the staged files out while the record is made.
+	var both errgroup.Group
+	both.Go(func() error { return tx.work.flush(staged) })
 	if !tx.intent.Reverses {
-		if err := save(ctx, p, tx.state, tx.intent.savedDir(), dirty); err != nil {
-			return nil, err
-		}
-	}
-	if err := tx.work.flush(staged); err != nil {
-		return nil, err
+		both.Go(func() error { return save(ctx, p, tx.state, tx.intent.savedDir(), dirty) })
 	}
 	waves := l.waves()
+	if err := both.Wait(); err != nil {
+		return nil, err
+	}
 	return waves, storeAt(tx.state, stepsFile, &waves, dirty)
 }
 
@@ -182,7 +184,7 @@ func (tx *transaction) giveUp(waves []wave, cause error) error {
 	}
 	tx.notes = slices.Concat(tx.notes, notes)
 	if errors.Is(cause, context.Canceled) {
-		return fmt.Errorf("interrupted, and nothing was changed: %w", cause)
+		return fmt.Errorf("interrupted, and nothing was changed: %w", context.Canceled)
 	}
 	return fmt.Errorf("%w; nothing was changed, so fix that and run the command again", cause)
 }
