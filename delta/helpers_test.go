@@ -11,14 +11,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"patchfs/tests/harness"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Check
 
 // git runs git in dir, where exit status 1 is not an error if differences is set.
 func git(t testing.TB, dir string, stdin []byte, differences bool, args ...string) []byte {

@@ -1,6 +1,10 @@
 package delta
 
-import "time"
+import (
+	"fmt"
+	"strings"
+	"time"
+)
 
 // Status is the outcome of a patch request.
 type Status string
@@ -80,4 +84,32 @@ type Record struct {
 	Changes  []Change  `json:"changes"`
 	// Diff is set in the reply to a request that was only verified.
 	Diff Text `json:"diff,omitempty"`
+}
+
+// WithLists returns the record with lists that are arrays in JSON, never null.
+func (r Record) WithLists() Record {
+	if r.Warnings == nil {
+		r.Warnings = []string{}
+	}
+	if r.Changes == nil {
+		r.Changes = []Change{}
+	}
+	return r
+}
+
+// Gist is one line for a list of records: the start of the error, or the first changes.
+func (r Record) Gist() string {
+	const named = 3
+	if r.Error != "" {
+		first, _, _ := strings.Cut(r.Error, "\n")
+		return Escape(fmt.Sprintf("%.200s", first))
+	}
+	var names []string
+	for _, change := range r.Changes[:min(len(r.Changes), named)] {
+		names = append(names, change.Op.Letter()+" "+change.Name())
+	}
+	if more := len(r.Changes) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(names, ", ")
 }

@@ -3,7 +3,8 @@ package engine
 import (
 	"fmt"
 	"slices"
-	"strings"
+
+	"patchfs/delta"
 )
 
 // Approval says when the owner is asked about a patch.
@@ -78,7 +79,7 @@ func Judge(action *Action, policy Policy) Verdict {
 }
 
 func (p Policy) objection(path string, protected []string) string {
-	if i := slices.IndexFunc(protected, func(dir string) bool { return within(path, dir) }); i >= 0 {
+	if i := slices.IndexFunc(protected, func(dir string) bool { return delta.AtOrBelow(dir, path) }); i >= 0 {
 		return fmt.Sprintf("%q is protected, like all of %q", path, protected[i])
 	}
 	if p.Writable != nil && !p.Writable(path) {
@@ -97,10 +98,4 @@ func (p Policy) hides(path string) bool {
 		}
 	}
 	return p.Hidden(path)
-}
-
-// within reports whether path is dir or lies below it.
-func within(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/')
 }

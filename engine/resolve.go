@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"patchfs/delta"
 )
 
 // Linux's limits.
@@ -67,7 +69,7 @@ func (t *tree) absolute(spelled string) string {
 func (t *tree) belowRoot(absolute string) (rest string, ok bool) {
 	for _, root := range t.opts.Roots {
 		root = strings.TrimSuffix(path.Clean(root), "/")
-		if within(absolute, root) && (!ok || len(absolute)-len(root) < len(rest)) {
+		if delta.AtOrBelow(root, absolute) && (!ok || len(absolute)-len(root) < len(rest)) {
 			rest, ok = absolute[len(root):], true
 		}
 	}
@@ -81,7 +83,7 @@ func (t *tree) fold(spelled string) (string, error) {
 		return "", newError(ErrMalformed, "'%s' is invalid on 'linux'", clip(spelled, maxEchoed)).withHelp("A path cannot hold a NUL byte.")
 	}
 	folded := t.absolute(spelled)
-	inside := !within(folded, "..")
+	inside := !delta.AtOrBelow("..", folded)
 	if path.IsAbs(folded) {
 		folded, inside = t.belowRoot(folded)
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"path"
 	"strings"
+
+	"patchfs/delta"
 )
 
 // Verify matches a patch against files and works out everything that it
@@ -116,7 +118,7 @@ func (t *tree) gitDir(gitFile place) (string, bool) {
 	if dir = path.Clean(dir); ok && path.IsAbs(dir) {
 		dir, ok = t.belowRoot(dir)
 	}
-	if err != nil || !ok || within(dir, "..") {
+	if err != nil || !ok || delta.AtOrBelow("..", dir) {
 		return "", false
 	}
 	at, err := t.resolve(dir, true)

@@ -6,13 +6,14 @@ import (
 	iofs "io/fs"
 	"log/slog"
 	"os"
-	"os/exec"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"patchfs/internal/fusermount"
 )
 
 // Options configures Mount.
@@ -31,7 +32,7 @@ type Server struct {
 	done chan struct{}
 }
 
-// Mount serves backend at dir, an existing directory, and returns once it answers.
+// Mount serves backend at dir, the absolute path of a directory, and returns once it answers.
 func Mount(backend Backend, dir string, opts Options) (*Server, error) {
 	log := opts.Log
 	if log == nil {
@@ -81,10 +82,7 @@ func (s *Server) Close() error {
 	if syscall.Unmount(s.dir, syscall.MNT_DETACH) == nil {
 		return nil
 	}
-	if out, err := exec.Command("fusermount3", "-u", "-z", s.dir).CombinedOutput(); err != nil {
-		return fmt.Errorf("unmount %s: %w: %s", s.dir, err, out)
-	}
-	return nil
+	return fusermount.Unmount(s.dir, true)
 }
 
 // forever is the timeout of names and attributes that never change.

@@ -40,6 +40,12 @@ func Open(rootfd int, path string, flags int, mode uint32) (int, error) {
 	}
 }
 
+// IsAbsent reports whether an error of Open means that nothing is at the path.
+// ELOOP comes from a parent that is now a symbolic link.
+func IsAbsent(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
+
 // Close closes a descriptor through which nothing was written.
 func Close(fd int) { _ = unix.Close(fd) }
 

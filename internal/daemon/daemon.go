@@ -17,6 +17,7 @@ import (
 
 	"patchfs/engine"
 	"patchfs/internal/doctor"
+	"patchfs/internal/fusermount"
 	"patchfs/internal/request"
 	"patchfs/internal/state"
 	"patchfs/overlay/fusefs"
@@ -197,7 +198,7 @@ func (d *daemon) unmount() error {
 func (d *daemon) unmountFiles() error {
 	// The server knows only the path that it was mounted at.
 	if point, ok := d.table.find(d.listed); ok && point != d.mountpoint {
-		return errors.Join(fusefs.Unmount(point, true), d.files.Close())
+		return errors.Join(fusermount.Unmount(point, true), d.files.Close())
 	}
 	return d.files.Close()
 }

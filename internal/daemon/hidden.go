@@ -40,14 +40,14 @@ func hidingInHome(home string, dirs []string, table *mountTable) hiding {
 
 func (h hiding) hides(path string) bool {
 	return commit.IsScratch(path) || h.byPolicy != nil && h.byPolicy(path) ||
-		slices.ContainsFunc(h.absent, func(dir string) bool { return state.AtOrBelow(dir, path) }) ||
+		slices.ContainsFunc(h.absent, func(dir string) bool { return delta.AtOrBelow(dir, path) }) ||
 		belowAny(h.emptied, path) || belowAny(h.mountpoints(), path)
 }
 
 // showsAllBelow leaves commit's scratch names out of account: they are hidden wherever they are.
 func (h hiding) showsAllBelow(dir string) bool {
 	return h.byPolicy == nil && !slices.ContainsFunc(slices.Concat(h.absent, h.emptied, h.mountpoints()),
-		func(path string) bool { return state.AtOrBelow(dir, path) })
+		func(path string) bool { return delta.AtOrBelow(dir, path) })
 }
 
 // checkNewlyHidden refuses a new glob that matches something the overlay holds.
@@ -104,7 +104,7 @@ func mountpointsIn(root string, table *mountTable) func() []string {
 }
 
 func belowAny(dirs []string, path string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return path != dir && state.AtOrBelow(dir, path) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return path != dir && delta.AtOrBelow(dir, path) })
 }
 
 // relativeTo returns those of paths that lie in root, relative to it.

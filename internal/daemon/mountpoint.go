@@ -8,8 +8,8 @@ import (
 	"os"
 	"slices"
 
+	"patchfs/internal/fusermount"
 	"patchfs/internal/state"
-	"patchfs/overlay/fusefs"
 )
 
 // clearStale unmounts what dead daemons left at any of dirs.
@@ -20,7 +20,7 @@ func clearStale(dirs ...string) error {
 	}
 	for _, mount := range mounts {
 		if slices.Contains(dirs, mount.Point) && state.IsStale(mount.Point) {
-			if err := fusefs.Unmount(mount.Point, true); err != nil {
+			if err := fusermount.Unmount(mount.Point, true); err != nil {
 				return fmt.Errorf("cannot clear the stale mount at %s: %w", mount.Point, err)
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"patchfs/delta"
-	"patchfs/internal/state"
 	"patchfs/overlay"
 	"patchfs/tracker"
 )
@@ -168,7 +167,7 @@ func joinOverlapping(items []*candidate) []*candidate {
 	// With the slash added, what lies below a path sorts right after it.
 	slices.SortFunc(claims, func(a, b claim) int { return strings.Compare(a.path+"/", b.path+"/") })
 	for outer, i := 0, 1; i < len(claims); i++ {
-		if !state.AtOrBelow(claims[outer].path, claims[i].path) {
+		if !delta.AtOrBelow(claims[outer].path, claims[i].path) {
 			outer = i
 			continue
 		}

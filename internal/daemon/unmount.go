@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"patchfs/internal/fusermount"
 	"patchfs/internal/state"
-	"patchfs/overlay/fusefs"
 )
 
 // Unmount stops entry's daemon and returns when it has stopped. Without force
@@ -47,7 +47,7 @@ func (d *daemon) detach() error {
 	if !mounted {
 		return nil
 	}
-	switch err := fusefs.Unmount(point, false); {
+	switch err := fusermount.Unmount(point, false); {
 	case err == nil || !d.checkMounted():
 		return nil
 	case errors.Is(err, unix.EBUSY):

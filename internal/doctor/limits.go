@@ -55,9 +55,19 @@ func userNamespaces(sysctls string) Finding {
 		return f.bad(Failure, setSysctl(debian, 1), "only root may make one, and `patchfs run` needs one")
 	}
 	if restricted, _ := sysctl(sysctls, apparmor); restricted != 0 {
-		return f.bad(Warning, "if the bubblewrap check fails, give bwrap an AppArmor profile with the userns rule", "AppArmor restricts them")
+		return f.bad(Warning, "if no sandbox starts, give patchfs and bwrap an AppArmor profile with the rule `userns,` (docs/security.md has one), or "+setSysctl(apparmor, 0), "AppArmor restricts them")
 	}
 	return f.ok("enabled")
+}
+
+// SandboxRemedy names the likely cause of a sandbox that did not start, and its fix.
+func SandboxRemedy() string {
+	if f := userNamespaces("/proc/sys"); f.Level != OK {
+		return f.Check + ": " + f.Detail + "; " + f.Fix
+	}
+	return "it needs user namespaces and a fresh /proc: start a container with " +
+		"`--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`, " +
+		"or use `patchfs mount` outside it"
 }
 
 func bubblewrap(trySandbox func() error) Finding {

@@ -27,6 +27,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -34,6 +35,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/internal/durable"
 )
 
 const (
@@ -95,7 +98,7 @@ func Create(path string, version uint32, checkpoint []byte) error {
 	return writeFile(path, version, checkpoint, false)
 }
 
-func writeFile(path string, version uint32, checkpoint []byte, durable bool) error {
+func writeFile(path string, version uint32, checkpoint []byte, sync bool) error {
 	if len(checkpoint) > math.MaxUint32 {
 		return unix.EFBIG
 	}
@@ -104,50 +107,12 @@ func writeFile(path string, version uint32, checkpoint []byte, durable bool) err
 	binary.LittleEndian.PutUint32(head[versionOffset:], version)
 	end := uint64(len(head) + len(checkpoint))
 	binary.LittleEndian.PutUint64(head[checkpointOffset:], end)
-	if durable {
+	if sync {
 		binary.LittleEndian.PutUint64(head[syncedOffset:], end)
 	}
 	copy(head[bootOffset:headerSize], bootID())
 	putFrameHeader(head[headerSize:], headerSize, checkpoint)
-	return WriteFile(path, durable, head, checkpoint)
-}
-
-// WriteFile replaces path with the joined parts in one step. If durable, the
-// new file is on disk when it returns.
-func WriteFile(path string, durable bool, parts ...[]byte) error {
-	temporary := path + ".new"
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	for _, part := range parts {
-		if err == nil {
-			_, err = file.Write(part)
-		}
-	}
-	if err == nil && durable {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(temporary, path)
-	}
-	if err != nil {
-		_ = os.Remove(temporary)
-		return err
-	}
-	if durable {
-		return SyncPath(filepath.Dir(path))
-	}
-	return nil
-}
-
-// SyncPath waits until the file or directory at path is on disk.
-func SyncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return durable.Replace(path, io.MultiReader(bytes.NewReader(head), bytes.NewReader(checkpoint)), sync)
 }
 
 // Replay takes in one frame. If the frame is Doubtful it may return ErrTorn, and
@@ -278,7 +243,7 @@ func (j *Journal) Sync() error {
 	}
 	if !j.named {
 		dir := filepath.Dir(j.path)
-		if err := errors.Join(SyncPath(dir), SyncPath(filepath.Dir(dir))); err != nil {
+		if err := durable.Sync(dir, filepath.Dir(dir)); err != nil {
 			return err
 		}
 		j.named = true
@@ -312,7 +277,7 @@ func (j *Journal) Replace(checkpoint []byte) error {
 	j.file = file
 	j.end = int64(headerSize + frameHeaderSize + len(checkpoint))
 	j.checkpoint, j.allocated, j.synced, j.named = j.end, j.end, 0, false
-	return SyncPath(filepath.Dir(j.path))
+	return durable.Sync(filepath.Dir(j.path))
 }
 
 // Close releases the file without waiting for the disk.

@@ -8,14 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"patchfs/tests/harness"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Check
 
 func replayAll(path string) (j *Journal, frames []string, err error) {
 	j, err = Open(path, 1, func(payload []byte, _ Standing) error {

@@ -84,10 +84,7 @@ func (s selection) show(diff string) string {
 }
 
 func (s selection) selects(file string) bool {
-	return slices.ContainsFunc(s.Paths, func(wanted string) bool {
-		wanted = path.Clean(wanted)
-		return wanted == "." || strings.HasPrefix(file+"/", wanted+"/")
-	})
+	return slices.ContainsFunc(s.Paths, func(wanted string) bool { return delta.AtOrBelow(path.Clean(wanted), file) })
 }
 
 // sections cuts a diff before each file and each comment. No line of a hunk starts like them.

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/internal/durable"
 )
 
 const (
@@ -173,6 +175,6 @@ func (e *Entry) Fork(name string, fill func(fork *Entry) error) (*Entry, error) 
 		} else if err != nil {
 			return &os.LinkError{Op: "rename", Old: dir, New: fork.Dir, Err: err}
 		}
-		return syncPath(e.Store.overlaysDir())
+		return durable.Sync(e.Store.overlaysDir())
 	})
 }

@@ -67,9 +67,16 @@ func Within(root, path string) (string, bool) {
 	return rel, err == nil && filepath.IsLocal(rel)
 }
 
-func contains(root, path string) bool {
+// Contains reports whether path lies [Within] root.
+func Contains(root, path string) bool {
 	_, ok := Within(root, path)
 	return ok
+}
+
+// IsDir reports whether path leads to a directory.
+func IsDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // DiskUse returns the bytes that the files under dir take.

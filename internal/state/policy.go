@@ -63,7 +63,7 @@ func (p Policy) WritableFunc() func(path string) bool {
 		return nil
 	}
 	return func(path string) bool {
-		return slices.ContainsFunc(p.Writable, func(dir delta.Path) bool { return AtOrBelow(string(dir), path) })
+		return slices.ContainsFunc(p.Writable, func(dir delta.Path) bool { return delta.AtOrBelow(string(dir), path) })
 	}
 }
 
@@ -80,11 +80,4 @@ func (p Policy) HiddenFunc() func(path string) bool {
 	return func(path string) bool {
 		return path != "." && slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, path) })
 	}
-}
-
-// AtOrBelow reports whether path is dir or lies below it. Both are clean and
-// start at one root, which is ".".
-func AtOrBelow(dir, path string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return dir == "." || ok && (rest == "" || rest[0] == '/')
 }

@@ -7,10 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-)
 
-// TurnName is the reserved name of the control directory at a mount's root.
-const TurnName = ".turn"
+	"patchfs/internal/turndir"
+)
 
 // Prepare checks that workspace can be overlaid at mountpoint, and returns the
 // overlay to resume or create there. It stores nothing. An empty name is derived
@@ -83,7 +82,7 @@ func (s Store) checkWorkspace(given string) (string, error) {
 	if own, ok := s.ownDirOver(workspace); ok {
 		return "", fmt.Errorf("the workspace %s is inside %s, where patchfs keeps its own files; move it, or set PATCHFS_STATE_DIR", workspace, own)
 	}
-	turn := filepath.Join(workspace, TurnName)
+	turn := filepath.Join(workspace, turndir.Name)
 	if _, err := os.Lstat(turn); err == nil {
 		return "", fmt.Errorf("the workspace has its own %s, and that name is reserved; rename it (if this is a patchfs mount, give its workspace)", turn)
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -97,14 +96,14 @@ func (s Store) checkMountpoint(given, workspace string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("mount point: %w", err)
 	}
-	if contains(workspace, mountpoint) {
+	if Contains(workspace, mountpoint) {
 		return "", fmt.Errorf("the mount point %s is inside the workspace %s; choose a directory outside it", mountpoint, workspace)
 	}
 	if own, ok := s.ownDirOver(mountpoint); ok {
 		return "", fmt.Errorf("the mount point %s is inside %s, where patchfs keeps its own files; choose another directory", mountpoint, own)
 	}
 	for _, covered := range []string{workspace, s.Dir, s.Runtime} {
-		if contains(mountpoint, covered) {
+		if Contains(mountpoint, covered) {
 			return "", fmt.Errorf("the mount point %s would cover %s; choose an empty directory elsewhere", mountpoint, covered)
 		}
 	}
@@ -113,7 +112,7 @@ func (s Store) checkMountpoint(given, workspace string) (string, error) {
 
 func (s Store) ownDirOver(path string) (string, bool) {
 	for _, own := range []string{s.Dir, s.Runtime} {
-		if contains(own, path) {
+		if Contains(own, path) {
 			return own, true
 		}
 	}

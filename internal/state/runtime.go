@@ -18,7 +18,7 @@ func (e *Entry) ChooseRuntime(allowOther bool) {
 	switch {
 	case allowOther && anyoneMayEnter(e.Workspace) && anyoneMayReach(filepath.Dir(e.Mountpoint)):
 		e.Runtime = sharedRuntime()
-	case contains(e.Workspace, e.Store.Runtime):
+	case Contains(e.Workspace, e.Store.Runtime):
 		// The sandbox binds .turn at its own path, which the overlay would hide.
 		e.Runtime = fallbackRuntime()
 	default:

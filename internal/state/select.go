@@ -58,7 +58,7 @@ func (e *AmbiguousError) Error() string {
 // Root returns the overlay's mount point or workspace, whichever encloses path.
 func (e *Entry) Root(path string) (string, bool) {
 	for _, root := range []string{e.Mountpoint, e.PrivateMountpoint(), e.Workspace} {
-		if contains(root, path) {
+		if Contains(root, path) {
 			return root, true
 		}
 	}
@@ -86,7 +86,7 @@ func preferMounted(matches []*Entry, dir string) ([]*Entry, error) {
 		return nil, err
 	}
 	for _, entry := range matches {
-		if _, mounted := entry.MountAt(entry.Mountpoint, mounts); mounted && contains(entry.Mountpoint, dir) {
+		if _, mounted := entry.MountAt(entry.Mountpoint, mounts); mounted && Contains(entry.Mountpoint, dir) {
 			return []*Entry{entry}, nil
 		}
 	}

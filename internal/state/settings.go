@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"patchfs/delta"
+	"patchfs/internal/durable"
 )
 
 const settingsFormat = 1
@@ -80,28 +81,10 @@ func (e *Entry) Save() error {
 		return nil
 	}
 	replacing := err == nil
-	draft := path + ".new"
-	if err := os.WriteFile(draft, data, 0o600); err != nil {
-		return err
-	}
-	if !replacing {
-		return os.Rename(draft, path)
-	}
-	if err := syncPath(draft); err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(draft, path), syncPath(e.Dir))
+	return durable.Replace(path, bytes.NewReader(data), replacing)
 }
 
 // Sync makes the stored entry outlive a power cut.
 func (e *Entry) Sync() error {
-	return errors.Join(syncPath(e.settingsPath()), syncPath(e.Dir), syncPath(filepath.Dir(e.Dir)))
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return durable.Sync(e.settingsPath(), e.Dir, filepath.Dir(e.Dir))
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"patchfs/delta"
+	"patchfs/tests/harness"
 )
 
 func must[T any](value T, err error) T {
@@ -18,12 +19,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = harness.Check
 
 func TestHiddenGlobs(t *testing.T) {
 	for _, c := range []struct{ glob, hidden, shown string }{

@@ -1,20 +1,19 @@
 package fusefs
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/internal/fusermount"
 )
 
-// fusermount mounts a new connection and returns its device descriptor. go-fuse
+// connect mounts a new connection and returns its device descriptor. go-fuse
 // does this only for a server that runs its own loop.
-func fusermount(mountpoint string, options Options) (int, error) {
+func connect(mountpoint string, options Options) (int, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return -1, err
@@ -26,7 +25,7 @@ func fusermount(mountpoint string, options Options) (int, error) {
 	if options.AllowOther {
 		flags += ",allow_other"
 	}
-	err = runFusermount(theirs, "-o", flags, "--", mountpoint)
+	err = fusermount.Run(theirs, "-o", flags, "--", mountpoint)
 	if err = errors.Join(err, theirs.Close()); err != nil {
 		return -1, fmt.Errorf("mount %s: %w", mountpoint, err)
 	}
@@ -44,41 +43,6 @@ func fusermount(mountpoint string, options Options) (int, error) {
 		return -1, err
 	}
 	return fds[0], nil
-}
-
-func runFusermount(socket *os.File, args ...string) error {
-	cmd := exec.Command("fusermount3", args...)
-	cmd.Env, cmd.Dir = []string{"LC_ALL=C"}, "/"
-	if socket != nil {
-		cmd.Env, cmd.ExtraFiles = append(cmd.Env, "_FUSE_COMMFD=3"), []*os.File{socket}
-	}
-	output, err := cmd.CombinedOutput()
-	switch {
-	case err == nil || len(output) == 0:
-		return err
-	case bytes.Contains(output, []byte("Device or resource busy")):
-		return unix.EBUSY
-	}
-	return errors.New(string(bytes.TrimSpace(output)))
-}
-
-// Unmount removes a mount, also one whose daemon has died. Unless lazy, it
-// fails with EBUSY while a process is using the mount. The path is absolute.
-func Unmount(mountpoint string, lazy bool) error {
-	flags := "-u"
-	if lazy {
-		flags = "-uz"
-	}
-	err := runFusermount(nil, flags, "--", mountpoint)
-	// The daemon itself uses the mount for an instant when it wakes watchers.
-	for wait := 2 * time.Millisecond; errors.Is(err, unix.EBUSY) && wait < 200*time.Millisecond; wait *= 3 {
-		time.Sleep(wait)
-		err = runFusermount(nil, flags, "--", mountpoint)
-	}
-	if err != nil {
-		return fmt.Errorf("unmount %s: %w", mountpoint, err)
-	}
-	return nil
 }
 
 // deviceOf identifies the filesystem at a path without sending it a request.
