@@ -270,6 +270,28 @@ func TestSandboxHidesBindMountsAsRoot(t *testing.T) {
 	s.run(`test -d $OUT/all/ws; bare $OUT/all/ws; bare $OUT/all/state; bare $OUT/part`)
 }
 
+// Root could change the modes of what it shares with the machine. This only reads the mounts' flags.
+func TestSandboxSharesDevicesReadOnlyAsRoot(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root owns the devices")
+	}
+	newSandboxTest(t).run(`
+		for path in /dev/{null,zero,full,random,urandom,tty} /proc/{sys,version}; do
+			findmnt -no VFS-OPTIONS -M $path | tail -1 | grep -q '^ro,'
+		done
+		test /dev/stdin -ef /dev/null
+		mount_of() { grep mnt_id /proc/self/fdinfo/0; }
+		test "$(mount_of)" = "$(mount_of </dev/null)"
+		head -c1 /dev/urandom >/dev/null; touch /dev/shm/writable`)
+}
+
+func TestSandboxInASubdirectoryNamesTheOuterOverlay(t *testing.T) {
+	s := newSandboxTest(t)
+	s.Write(s.Workspace, map[string]string{"dir/file": ""})
+	s.run("true", "--name", "outer")
+	s.contains(s.run("true", "-C", "dir").Stderr, "to resume outer, add -C "+s.Workspace)
+}
+
 func TestSandboxSockets(t *testing.T) {
 	s := newSandboxTest(t)
 	out := s.outside()

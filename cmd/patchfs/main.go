@@ -12,8 +12,8 @@ import (
 )
 
 func main() {
-	if sandbox.IsInit(os.Args[0]) {
-		os.Exit(sandbox.Init(os.Args[1:]))
+	if status, isStage := sandbox.Stage(os.Args); isStage {
+		os.Exit(status)
 	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	os.Exit(a.execute(os.Args[1:]))

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"strings"
 	"syscall"
+
+	"patchfs/internal/doctor"
 )
 
 func findBwrap() (string, error) {
@@ -53,26 +55,5 @@ func Probe() error {
 // startError explains why bwrap, having printed output, never reached the command.
 func startError(output string, err error) error {
 	cause := cmp.Or(strings.TrimSpace(output), fmt.Sprint(err))
-	return fmt.Errorf("the sandbox cannot start, so nothing was run: %s; %s", cause, remedy(sysctl))
-}
-
-func remedy(sysctl func(name string) string) string {
-	switch {
-	case sysctl("user/max_user_namespaces") == "0":
-		return "user namespaces are turned off: run `sudo sysctl user.max_user_namespaces=15000`"
-	case sysctl("kernel/unprivileged_userns_clone") == "0":
-		return "user namespaces are for root only: run `sudo sysctl kernel.unprivileged_userns_clone=1`"
-	case sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1":
-		return "AppArmor restricts user namespaces: give patchfs and bwrap a profile with the rule `userns,` (docs/security.md has one), " +
-			"or run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
-	default:
-		return "it needs user namespaces and a fresh /proc: start a container with " +
-			"`--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`, " +
-			"or use `patchfs mount` outside it"
-	}
-}
-
-func sysctl(name string) string {
-	value, _ := os.ReadFile("/proc/sys/" + name) // not every kernel has each
-	return strings.TrimSpace(string(value))
+	return fmt.Errorf("the sandbox cannot start, so nothing was run: %s; %s", cause, doctor.SandboxRemedy())
 }

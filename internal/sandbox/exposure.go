@@ -29,7 +29,7 @@ func withAliases(dirs []string, mounts []*mountinfo.Info) []string {
 	for _, dir := range dirs {
 		var holder *mountinfo.Info
 		for _, mount := range mounts {
-			if within(mount.Mountpoint, dir) && (holder == nil || len(mount.Mountpoint) >= len(holder.Mountpoint)) {
+			if state.Contains(mount.Mountpoint, dir) && (holder == nil || len(mount.Mountpoint) >= len(holder.Mountpoint)) {
 				holder = mount
 			}
 		}
@@ -50,7 +50,7 @@ func withAliases(dirs []string, mounts []*mountinfo.Info) []string {
 			} else {
 				continue
 			}
-			if !within(dir, alias) && sameFile(alias, original) {
+			if !state.Contains(dir, alias) && sameFile(alias, original) {
 				all = append(all, alias)
 			}
 		}

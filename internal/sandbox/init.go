@@ -27,12 +27,22 @@ const (
 	statusNotFound  = 127
 )
 
-// IsInit reports whether the binary was started as a sandbox's first process.
-func IsInit(argv0 string) bool { return argv0 == initPath }
+// Stage does this process's part in a sandbox, if it was started for one, and
+// returns its exit status.
+func Stage(argv []string) (status int, isStage bool) {
+	switch argv[0] {
+	case initPath:
+		return runInit(argv[1:]), true
+	case freezerName:
+		fmt.Fprintln(os.Stderr, freezeDevices(argv[1:]))
+		return 1, true
+	}
+	return 0, false
+}
 
-// Init is process 1 of a sandbox. It runs the command as a shell runs a job, reaps
+// runInit is process 1 of a sandbox. It runs the command as a shell runs a job, reaps
 // orphans, and returns the command's status. Its exit ends all that is left inside.
-func Init(args []string) int {
+func runInit(args []string) int {
 	foreground, command := args[0] == foregroundJob, args[1:]
 	runtime.LockOSThread() // Landlock binds one thread, and what that thread starts
 	if err := confine(); err != nil {
@@ -83,6 +93,9 @@ func confine() error {
 		return os.NewSyscallError("prctl", err)
 	}
 	if err := closeOnExec(); err != nil {
+		return err
+	}
+	if err := reopenDevices(); err != nil {
 		return err
 	}
 	if _, err := syscall.Setsid(); err != nil {

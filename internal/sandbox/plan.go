@@ -8,11 +8,16 @@ import (
 	"strconv"
 
 	"github.com/moby/sys/mountinfo"
+
+	"patchfs/internal/state"
+	"patchfs/internal/turndir"
 )
+
+// TurnDir is where a sandbox shows the .turn directory.
+const TurnDir = "/" + turndir.Name
 
 const (
 	binDir  = "/.patchfs/bin"
-	turnDir = "/.turn"
 	profile = "/etc/profile"
 )
 
@@ -34,7 +39,7 @@ func (s *Sandbox) plan(layers Layers, mounts []*mountinfo.Info) (layout, error) 
 	s.addRuntimeDir(l)
 	guarded := append(withAliases(s.guarded(), mounts), overlayMounts(mounts)...)
 	for _, path := range s.allowed {
-		if i := slices.IndexFunc(guarded, func(dir string) bool { return within(dir, path) }); i >= 0 {
+		if i := slices.IndexFunc(guarded, func(dir string) bool { return state.Contains(dir, path) }); i >= 0 {
 			return nil, fmt.Errorf("cannot allow %s: %s is an overlay, or another way to the workspace or to patchfs's state; name another path", path, guarded[i])
 		}
 		l[path] = entry{writable, path}
@@ -52,7 +57,7 @@ func (s *Sandbox) plan(layers Layers, mounts []*mountinfo.Info) (layout, error) 
 		return nil, err
 	}
 	l[layers.Turn] = entry{overlaid, layers.Turn} // where the workspace's .turn points
-	l[turnDir] = entry{overlaid, layers.Turn}
+	l[TurnDir] = entry{overlaid, layers.Turn}
 	if err := l.addPrograms(); err != nil {
 		return nil, err
 	}
@@ -83,25 +88,6 @@ func readOnlySystem() (layout, error) {
 	return l, nil
 }
 
-// freezeKernelSettings makes /proc/sys and its like read-only. Root needs no
-// capability to write there, and bwrap leaves /proc/sys writable. Other users
-// are spared these mounts, which keep a nested sandbox from getting its own /proc.
-func (l layout) freezeKernelSettings() error {
-	names, err := os.ReadDir("/proc")
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if _, err := strconv.Atoi(name.Name()); err == nil || name.Type() == os.ModeSymlink {
-			continue // a process
-		}
-		if info, err := name.Info(); err != nil || info.IsDir() || info.Mode()&0o200 != 0 {
-			l["/proc/"+name.Name()] = entry{readOnly, "/proc/" + name.Name()}
-		}
-	}
-	return nil
-}
-
 // showResolver keeps DNS working where its configuration is a link into /run, as
 // systemd-resolved and NetworkManager make it.
 func (l layout) showResolver(config string) {
@@ -126,7 +112,7 @@ func (l layout) showResolver(config string) {
 // addRuntimeDir gives the command its own $XDG_RUNTIME_DIR in place of the user's.
 func (s *Sandbox) addRuntimeDir(l layout) {
 	dir := directoryIn("XDG_RUNTIME_DIR")
-	if dir == "" || isSystemRoot(dir) || within(s.workspace, dir) || within(s.Home, dir) {
+	if dir == "" || isSystemRoot(dir) || state.Contains(s.workspace, dir) || state.Contains(s.Home, dir) {
 		return // no socket can be reached through an overlay
 	}
 	if _, taken := l[dir]; !taken {

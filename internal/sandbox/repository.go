@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"patchfs/internal/state"
 )
 
 // outerRepository returns the workspace's common git directory if that lies
@@ -19,7 +21,7 @@ func outerRepository(workspace string) string {
 		gitDir = redirect(gitDir, "gitdir: ", gitDir)
 		gitDir = redirect(filepath.Join(gitDir, "commondir"), "", gitDir)
 		gitDir, err := filepath.EvalSymlinks(gitDir)
-		if err != nil || within(workspace, gitDir) || !isDir(filepath.Join(gitDir, "objects")) {
+		if err != nil || state.Contains(workspace, gitDir) || !state.IsDir(filepath.Join(gitDir, "objects")) {
 			return ""
 		}
 		return gitDir

@@ -58,6 +58,9 @@ func (s *Sandbox) Run(layers Layers, command []string) (int, error) {
 		var complaint strings.Builder
 		cmd := bwrapCommand(s.bwrap, append([]string{"--as-pid-1", "--args", fmt.Sprint(argumentsFD), "--", initPath, term.jobMode()}, command...)...)
 		cmd.Env, cmd.Stderr = environment(), &complaint
+		if os.Geteuid() == 0 {
+			freezeDevicesFirst(cmd)
+		}
 		if term != nil {
 			cmd.Stdout = term.inner // bwrap shows it as /dev/console, which gives it a name inside
 		}

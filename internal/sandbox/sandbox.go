@@ -3,7 +3,7 @@
 //
 // Three processes stand between the owner and the command. This one relays the
 // terminal and signals; bwrap builds the namespaces; and the same binary, as
-// process 1 inside (see [Init]), starts the command and reports on it.
+// process 1 inside (see [Stage]), starts the command and reports on it.
 package sandbox
 
 import (
@@ -72,7 +72,7 @@ func New(opts Options) (*Sandbox, error) {
 	}
 	if home := directoryIn("HOME"); home != "" {
 		s.secrets = secretsIn(home)
-		if !isSystemRoot(home) && !within(s.workspace, home) {
+		if !isSystemRoot(home) && !state.Contains(s.workspace, home) {
 			s.Home = home
 		}
 	}
@@ -131,9 +131,9 @@ func (s *Sandbox) allow(path string) error {
 	switch {
 	case isSystemRoot(path):
 		return errors.New("that would leave no sandbox; name the directories that the command needs")
-	case slices.ContainsFunc(s.state, func(dir string) bool { return within(dir, path) }):
+	case slices.ContainsFunc(s.state, func(dir string) bool { return state.Contains(dir, path) }):
 		return errors.New("patchfs keeps its own state there; name another path")
-	case !within(s.workspace, path):
+	case !state.Contains(s.workspace, path):
 		s.allowed = append(s.allowed, path)
 	case !slices.Contains(s.shown, path):
 		return fmt.Errorf("only commit writes to the workspace %s; it is writable in the overlay without --allow", s.workspace)
@@ -144,7 +144,7 @@ func (s *Sandbox) allow(path string) error {
 func secretsIn(home string) []string {
 	var secrets []string
 	for _, name := range []string{".ssh", ".gnupg", ".aws"} {
-		if path, err := state.RealPath(filepath.Join(home, name)); err == nil && !within(path, home) {
+		if path, err := state.RealPath(filepath.Join(home, name)); err == nil && !state.Contains(path, home) {
 			secrets = append(secrets, path)
 		}
 	}
@@ -158,21 +158,11 @@ func directoryIn(variable string) string {
 		return ""
 	}
 	dir, err := filepath.EvalSymlinks(value)
-	if err != nil || !isDir(dir) {
+	if err != nil || !state.IsDir(dir) {
 		return ""
 	}
 	return dir
 }
 
 // isSystemRoot reports whether replacing path would undo the sandbox itself.
-func isSystemRoot(path string) bool { return path == "/" || within("/proc", path) }
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-func within(root, path string) bool {
-	_, ok := state.Within(root, path)
-	return ok
-}
+func isSystemRoot(path string) bool { return path == "/" || state.Contains("/proc", path) }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"patchfs/tests/harness"
 )
 
 func TestProbe(t *testing.T) {
@@ -14,20 +16,6 @@ func TestProbe(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	if err := Probe(); err == nil || !strings.Contains(err.Error(), "install the package bubblewrap") {
 		t.Fatalf("without bwrap: %v", err)
-	}
-}
-
-func TestRemedyNamesTheSetting(t *testing.T) {
-	for _, test := range []struct{ name, value, want string }{
-		{"user/max_user_namespaces", "0", "user.max_user_namespaces="},
-		{"kernel/unprivileged_userns_clone", "0", "kernel.unprivileged_userns_clone=1"},
-		{"kernel/apparmor_restrict_unprivileged_userns", "1", "AppArmor"},
-		{"kernel/apparmor_restrict_unprivileged_userns", "0", "container"},
-	} {
-		got := remedy(func(name string) string { return map[string]string{test.name: test.value}[name] })
-		if !strings.Contains(got, test.want) {
-			t.Errorf("%s=%s: %q lacks %q", test.name, test.value, got, test.want)
-		}
 	}
 }
 
@@ -57,9 +45,4 @@ func TestResolverBehindLinksIntoRun(t *testing.T) {
 	}
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = harness.Check
