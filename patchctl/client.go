@@ -2,6 +2,9 @@ package patchctl
 
 import (
 	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"patchfs/delta"
@@ -45,6 +49,33 @@ func Find(dir string) (*Client, error) {
 
 // Apply applies a patch, all or nothing.
 func (c *Client) Apply(r Request) (Result, error) { return c.send(EndpointApply, r) }
+
+// ApplyContext is Apply for a caller that may give up. If ctx ends while the patch
+// waits for a hook or the owner, it is withdrawn, and its result is aborted.
+func (c *Client) ApplyContext(ctx context.Context, r Request) (Result, error) {
+	if err := ctx.Err(); err != nil {
+		return Result{}, err
+	}
+	r.ID = cmp.Or(r.ID, rand.Text())
+	answered := make(chan struct{})
+	defer close(answered)
+	defer context.AfterFunc(ctx, func() { c.withdraw(r.ID, answered) })()
+	return c.Apply(r)
+}
+
+// withdraw keeps asking, since the request may not have arrived yet.
+func (c *Client) withdraw(id string, answered <-chan struct{}) {
+	const pause = 50 * time.Millisecond
+	quoted, _ := json.Marshal(id) // Every string can be encoded.
+	for {
+		_, _ = c.control("cancel " + string(quoted)) // The request's own result tells.
+		select {
+		case <-answered:
+			return
+		case <-time.After(pause):
+		}
+	}
+}
 
 // Verify changes nothing. Its result carries the diff that the patch would make.
 func (c *Client) Verify(r Request) (Result, error) { return c.send(EndpointVerify, r) }

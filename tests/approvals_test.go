@@ -153,7 +153,7 @@ func TestApprovalAbortsWithTheDaemon(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
 			e := mountTurn(t, "--approval", "untrusted")
-			e.write(e.open("apply"), "*** Begin Patch\n", nil)
+			e.write(e.openApply(), "*** Begin Patch\n", nil)
 			done := e.applyLater(turnEdit)
 			e.approvals(1)
 			e.KillDaemon(signal)

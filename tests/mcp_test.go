@@ -2,6 +2,7 @@ package tests
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -99,7 +100,7 @@ func TestMCPCutsLongDiffs(t *testing.T) {
 	}
 }
 
-func TestMCPHangUpAbortsAWaitingPatch(t *testing.T) {
+func TestMCPCancelWithdrawsAWaitingPatch(t *testing.T) {
 	e := mountTurn(t, "--approval", "untrusted")
 	c := e.connectMCP(e.Mountpoint)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -109,7 +110,25 @@ func TestMCPHangUpAbortsAWaitingPatch(t *testing.T) {
 	e.approvals(1)
 	c.call("status", mcpArgs{}, false, "Nothing")
 	cancel()
+	e.approvals(0)
+	c.call("status", mcpArgs{}, false, "Nothing")
 	harness.Check(t, c.Close())
+	e.expectDeltas(delta.Aborted)
+}
+
+func TestMCPHangUpWithdrawsAWaitingPatch(t *testing.T) {
+	e := mountTurn(t, "--approval", "untrusted")
+	server := e.Command(e.Mountpoint, "patchfs", "mcp")
+	requests, err := server.StdinPipe()
+	harness.Check(t, errors.Join(err, server.Start()))
+	_, err = fmt.Fprintf(requests, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}
+{"jsonrpc":"2.0","method":"notifications/initialized"}
+{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"apply_patch","arguments":{"id":"two\nlines","patch":%q}}}
+`, turnEdit)
+	harness.Check(t, err)
+	e.approvals(1)
+	harness.Check(t, requests.Close())
+	_ = server.Wait() // It may complain that its last answer had no reader.
 	e.approvals(0)
 	e.expectDeltas(delta.Aborted)
 }

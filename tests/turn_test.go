@@ -43,9 +43,9 @@ func turnAdd(path, line string) string {
 
 const turnEdit = "*** Begin Patch\n*** Update File: a.txt\n-two\n+TWO\n*** End Patch\n"
 
-func (e turnEnv) open(name string) *os.File {
+func (e turnEnv) openApply() *os.File {
 	e.t.Helper()
-	file, err := os.OpenFile(filepath.Join(e.Mountpoint, ".turn", name), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o666)
+	file, err := os.OpenFile(filepath.Join(e.Mountpoint, ".turn", "apply"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o666)
 	harness.Check(e.t, err)
 	e.t.Cleanup(func() { _ = file.Close() })
 	return file
@@ -125,7 +125,7 @@ func TestTurnAnyWriteSize(t *testing.T) {
 		harness.Check(t, err)
 		stream := "\n" + turnAdd(name+".first", "é") + "\nEOF\n*** End Patch\n" + string(wrapped) + "\n" +
 			strings.TrimSuffix(turnAdd(name+".last", "é"), "\n")
-		file := e.open("apply")
+		file := e.openApply()
 		for piece := range slices.Chunk([]byte(stream), size) {
 			e.write(file, string(piece), nil)
 		}
@@ -139,7 +139,7 @@ func TestTurnAnyWriteSize(t *testing.T) {
 
 func TestTurnDescriptorsDoNotMix(t *testing.T) {
 	e := mountTurn(t)
-	first, second, dropped := e.open("apply"), e.open("apply"), e.open("apply")
+	first, second, dropped := e.openApply(), e.openApply(), e.openApply()
 	e.write(first, "*** Begin Patch\n*** Add File: first\n", nil)
 	e.write(second, "*** Begin Patch\n*** Add File: second\n", nil)
 	e.write(dropped, "*** Begin Patch\n*** Add File: dropped\n+0\n", nil)
@@ -159,7 +159,7 @@ func TestTurnDescriptorsDoNotMix(t *testing.T) {
 
 func TestTurnWriterMayStartChildren(t *testing.T) {
 	e := mountTurn(t)
-	file := e.open("apply")
+	file := e.openApply()
 	e.write(file, "*** Begin Patch\n*** Add File: big\n", nil)
 	// Each child closes its copy of the descriptor, some in the middle of a write.
 	var children sync.WaitGroup
@@ -177,7 +177,7 @@ func TestTurnWriterMayStartChildren(t *testing.T) {
 
 func TestTurnFailureIsOneRequest(t *testing.T) {
 	e := mountTurn(t)
-	file := e.open("apply")
+	file := e.openApply()
 	// The kernel splits this write, so the error first shows as a short one.
 	long := "*** Begin Patch\n*** Add File: big\n" + strings.Repeat("+line\n", 200_000) + "*** Delete File: absent\n*** End Patch\n"
 	e.write(file, long, syscall.ECANCELED)
@@ -198,7 +198,7 @@ func TestTurnFailureIsOneRequest(t *testing.T) {
 
 func TestTurnSizeLimit(t *testing.T) {
 	e := mountTurn(t)
-	file := e.open("apply")
+	file := e.openApply()
 	e.write(file, "*** Begin Patch\n*** Add File: big\n", nil)
 	line := "+" + strings.Repeat("x", 1<<20-2) + "\n"
 	for range engine.MaxPatchSize>>20 - 1 {
@@ -230,7 +230,7 @@ func TestTurnEventsFollowAStream(t *testing.T) {
 			t.Fatalf("want a %s event with %q, got %q", kind, text, lines.Text())
 		}
 	}
-	file := e.open("apply")
+	file := e.openApply()
 	e.write(file, "*** Begin Patch\n", nil)
 	expect("begin", "")
 	e.write(file, "*** Add File: new.txt\n+early\n", nil)
@@ -308,6 +308,22 @@ func TestTurnClient(t *testing.T) {
 		t.Errorf("NextTurn gave turn %d, %v", next.Turn, err)
 	}
 	e.expectFile("d\xe9/caf\xe9", "na\xefve\n")
+}
+
+func TestTurnRequestsAsWindowsSavesThem(t *testing.T) {
+	e := mountTurn(t)
+	for endpoint, request := range map[string]string{
+		"apply": fmt.Sprintf(`{"patch": %q}`, turnAdd("wrapped", "x")),
+		"exec":  fmt.Sprintf(`["apply_patch", %q]`, turnAdd("called", "x")),
+		"ctl":   "next caf\xe9",
+	} {
+		harness.Check(t, os.WriteFile(filepath.Join(e.Mountpoint, ".turn", endpoint), []byte("\ufeff"+request+"\r\n"), 0))
+	}
+	e.expectFile("wrapped", "x\n")
+	e.expectFile("called", "x\n")
+	const label = `"\"caf\\351\""`
+	cliWant(t, e.Patchfs("log", "--json"), label)
+	cliWant(t, e.Read(e.Mountpoint, ".turn/events"), label)
 }
 
 func TestTurnOtherUserAsRoot(t *testing.T) {

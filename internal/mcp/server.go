@@ -42,21 +42,12 @@ const (
 	readsOnly effect = true
 )
 
-func addTool[In any](server *sdk.Server, name string, effect effect, run func(In) (string, error), description string) {
+func addTool[In any](server *sdk.Server, name string, effect effect, run func(context.Context, In) (string, error), description string) {
 	tool := &sdk.Tool{Name: name, Description: description, Annotations: &sdk.ToolAnnotations{
 		ReadOnlyHint: bool(effect), OpenWorldHint: new(false),
 	}}
 	sdk.AddTool(server, tool, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
-		// A write that waits for approval cannot be interrupted, and must not keep
-		// the server from ending. That end is what aborts the request.
-		done := make(chan *sdk.CallToolResult, 1)
-		go func() { done <- toolResult(run(in)) }()
-		select {
-		case result := <-done:
-			return result, nil, nil
-		case <-ctx.Done():
-			return nil, nil, ctx.Err()
-		}
+		return toolResult(run(ctx, in)), nil, nil
 	})
 }
 

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,9 +27,13 @@ func (in patchInput) request() patchctl.Request {
 	return patchctl.Request{Patch: in.Patch, Cwd: delta.Path(in.Cwd), ID: in.ID}
 }
 
-func (t tools) apply(in patchInput) (string, error) { return describe(t.client.Apply(in.request())) }
+func (t tools) apply(ctx context.Context, in patchInput) (string, error) {
+	return describe(t.client.ApplyContext(ctx, in.request()))
+}
 
-func (t tools) verify(in patchInput) (string, error) { return describe(t.client.Verify(in.request())) }
+func (t tools) verify(_ context.Context, in patchInput) (string, error) {
+	return describe(t.client.Verify(in.request()))
+}
 
 func describe(result patchctl.Result, err error) (string, error) {
 	text := result.Text() + string(result.Diff)
@@ -45,7 +50,7 @@ type diffInput struct {
 	selection
 }
 
-func (t tools) diff(in diffInput) (string, error) {
+func (t tools) diff(_ context.Context, in diffInput) (string, error) {
 	var diff []byte
 	var err error
 	switch {
@@ -66,7 +71,7 @@ func (t tools) diff(in diffInput) (string, error) {
 	return in.show(string(diff)), nil
 }
 
-func (t tools) status(in paging) (string, error) {
+func (t tools) status(_ context.Context, in paging) (string, error) {
 	status, err := t.client.Status()
 	if err != nil {
 		return "", err
@@ -80,7 +85,7 @@ type deltasInput struct {
 	selection
 }
 
-func (t tools) deltas(in deltasInput) (string, error) {
+func (t tools) deltas(_ context.Context, in deltasInput) (string, error) {
 	if in.Seq == 0 {
 		return t.listDeltas(in.Before)
 	}
@@ -116,30 +121,19 @@ func (t tools) listDeltas(before int) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintf(&list, "%d (turn %d) %s: %s\n", seq, record.Turn, record.Status, gist(record))
+		fmt.Fprintf(&list, "%d (turn %d) %s: %s\n", seq, record.Turn, record.Status, record.Gist())
 	}
 	return cmp.Or(list.String(), "No patch requests.\n"), nil
-}
-
-func gist(record delta.Record) string {
-	if len(record.Changes) == 0 {
-		line, _, _ := strings.Cut(record.Error, "\n")
-		return fmt.Sprintf("%.200s", line)
-	}
-	first := record.Changes[0]
-	text := first.Op.Letter() + " " + first.Name()
-	if more := len(record.Changes) - 1; more > 0 {
-		text += fmt.Sprintf(" and %d more", more)
-	}
-	return text
 }
 
 type turnInput struct {
 	Label string `json:"label,omitempty" jsonschema:"a few words on what the new turn is for"`
 }
 
-func (t tools) nextTurn(in turnInput) (string, error) { return describe(t.client.NextTurn(in.Label)) }
+func (t tools) nextTurn(_ context.Context, in turnInput) (string, error) {
+	return describe(t.client.NextTurn(in.Label))
+}
 
-func (t tools) undo(struct{}) (string, error) { return describe(t.client.Undo()) }
+func (t tools) undo(context.Context, struct{}) (string, error) { return describe(t.client.Undo()) }
 
-func (t tools) redo(struct{}) (string, error) { return describe(t.client.Redo()) }
+func (t tools) redo(context.Context, struct{}) (string, error) { return describe(t.client.Redo()) }

@@ -2,6 +2,7 @@ package request
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -37,9 +38,10 @@ func (s *controlSession) Write(_ *patchctl.Caller, data []byte) error {
 // mayGrow reports whether more of a line could still matter. If not, it is
 // answered at once, since a shell would ignore an error from close.
 func mayGrow(line string) bool {
-	line = strings.TrimLeft(line, " \t")
+	line = strings.TrimLeft(line, leadingBlanks)
 	isStartOf := func(command string) bool { return len(line) < len(command) && strings.HasPrefix(command, line) }
-	return len(line) <= maxCommandLength && (strings.HasPrefix(line, "next") || isStartOf("next") || isStartOf("undo") || isStartOf("redo"))
+	return len(line) <= maxCommandLength && (strings.HasPrefix(line, "next") || strings.HasPrefix(line, "cancel") ||
+		isStartOf("next") || isStartOf("cancel") || isStartOf("undo") || isStartOf("redo"))
 }
 
 func (s *controlSession) Progress() patchctl.Progress {
@@ -50,7 +52,7 @@ func (s *controlSession) Progress() patchctl.Progress {
 }
 
 func (s *controlSession) End(*patchctl.Caller) error {
-	line := strings.TrimSpace(string(s.line))
+	line := strings.TrimSpace(strings.TrimLeft(string(s.line), leadingBlanks))
 	s.line = nil
 	if line == "" {
 		return nil
@@ -75,6 +77,9 @@ func (s *controlSession) Abort() error {
 func (p *Pipeline) command(line string) (string, error) {
 	verb := strings.Fields(line)[0]
 	label := strings.TrimSpace(line[len(verb):])
+	if verb == "cancel" {
+		return p.cancel(label)
+	}
 	p.History.Lock()
 	defer p.History.Unlock()
 	switch {
@@ -88,7 +93,18 @@ func (p *Pipeline) command(line string) (string, error) {
 	case line == "redo":
 		return restored(p.Tracker.Redo(tracker.Agent))
 	}
-	return "", &failure{delta.Failed, delta.CauseMalformed, fmt.Sprintf("%.40q is not a command; ctl takes `next [LABEL]`, `undo` and `redo`", line)}
+	return "", &failure{delta.Failed, delta.CauseMalformed, fmt.Sprintf("%.40q is not a command; ctl takes `next [LABEL]`, `undo`, `redo` and `cancel ID`", line)}
+}
+
+// cancel ends a request's wait for the pre-hook or the owner. Its id is bare or a JSON string.
+func (p *Pipeline) cancel(id string) (string, error) {
+	_ = json.Unmarshal([]byte(id), &id) // A bare id stays as it is.
+	held, found := p.running.Load(id)
+	if !found {
+		return "", &failure{delta.Failed, delta.CauseMismatch, fmt.Sprintf("no request with the id %.40q is under way", id)}
+	}
+	held.(*claim).cancel(errCancelled)
+	return "asked the request to stop; its own result says whether it did\n", nil
 }
 
 func restored(entry overlay.Turn, err error) (string, error) {

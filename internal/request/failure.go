@@ -20,6 +20,7 @@ func (f *failure) Error() string { return f.message }
 
 var (
 	errWriterKilled   = &failure{delta.Aborted, "", "the writer was killed, so nothing was applied"}
+	errCancelled      = &failure{delta.Aborted, "", "the request was cancelled, so nothing was applied"}
 	errStopping       = &failure{delta.Aborted, "", "patchfs is stopping, so nothing was applied; send the patch again once the overlay is mounted"}
 	errUnfinishedJSON = &failure{delta.Aborted, delta.CauseMalformed, "the input ended inside the JSON request, so nothing was applied"}
 	errTooLarge       = &failure{delta.Failed, delta.CauseTooLarge, "the request is over the limit of 256 MiB; split it up"}

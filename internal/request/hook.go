@@ -2,7 +2,6 @@ package request
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 )
 
 const (
-	defaultHookTimeout = 10 * time.Second
+	hookTimeout = 10 * time.Second
 	// hookOutputDelay is how long to wait for output from what a hook left running.
 	hookOutputDelay = 100 * time.Millisecond
 	maxHookMessage  = 8 << 10
@@ -23,8 +22,7 @@ const (
 
 // runHook gives record to one of the owner's commands. The error holds what it printed.
 func (p *Pipeline) runHook(ctx context.Context, command string, record delta.Record) error {
-	timeout := cmp.Or(p.HookTimeout, defaultHookTimeout)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
 	defer cancel()
 
 	var message hookMessage
@@ -32,7 +30,7 @@ func (p *Pipeline) runHook(ctx context.Context, command string, record delta.Rec
 	// In the real workspace, a relative path cannot name a script that the agent wrote.
 	cmd.Dir = p.Workspace
 	cmd.Env = append(cmd.Environ(), "PATCHFS_OVERLAY="+p.Name, "PATCHFS_WORKSPACE="+p.Workspace)
-	cmd.Stdin = bytes.NewReader(encodeLine(withLists(record)))
+	cmd.Stdin = bytes.NewReader(encodeLine(record.WithLists()))
 	cmd.Stdout, cmd.Stderr = &message, &message
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -43,7 +41,7 @@ func (p *Pipeline) runHook(ctx context.Context, command string, record delta.Rec
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return fmt.Errorf("timed out after %v", timeout)
+		return fmt.Errorf("timed out after %v", hookTimeout)
 	}
 	if text := strings.TrimSpace(string(message)); text != "" {
 		return errors.New(text)

@@ -28,6 +28,9 @@ const (
 	maxWrapperSize = 2 * engine.MaxPatchSize
 )
 
+// leadingBlanks may come before a request. Some editors save a byte order mark.
+const leadingBlanks = " \t\r\n\ufeff"
+
 // incoming is one request while its bytes arrive.
 type incoming struct {
 	job
@@ -70,7 +73,7 @@ func (in *incoming) feed(data []byte) (n int, complete bool, err error) {
 }
 
 func (in *incoming) detect(data []byte) format {
-	text := bytes.TrimLeft(data, " \t\r\n")
+	text := bytes.TrimLeft(data, leadingBlanks)
 	isExec := in.endpoint == patchctl.EndpointExec
 	switch {
 	case len(text) == 0:
@@ -98,6 +101,7 @@ func (in *incoming) feedJSON(data []byte) (n int, complete bool, err error) {
 	if err := in.hold(data[:n], maxWrapperSize); err != nil {
 		return n, false, err
 	}
+	in.text = bytes.TrimLeft(in.text, leadingBlanks)
 	if complete && in.endpoint == patchctl.EndpointExec && in.isShellGroup() {
 		in.begin()
 		in.format = formatScript

@@ -2,6 +2,8 @@ package request
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path"
@@ -25,6 +27,8 @@ type job struct {
 	// size counts the bytes written, and patch is their meaning until it is applied.
 	size  int
 	patch *engine.Patch
+	// wanted ends when the request is cancelled or the pipeline stops.
+	wanted context.Context
 	// recorded, if set, is sent the delta: the owner waits for it.
 	recorded chan delta.Record
 }
@@ -69,16 +73,25 @@ func (j *job) runWrapped(r patchctl.Request, invalid error) patchctl.Result {
 	}
 }
 
+// claim is the hold that a request under way has on its id.
+type claim struct {
+	released chan struct{}
+	cancel   context.CancelCauseFunc
+}
+
 // claimID waits until no other request with this id is under way.
 func (j *job) claimID() error {
 	for {
-		other, taken := j.pipeline.running.LoadOrStore(j.ID, make(chan struct{}))
+		wanted, withdraw := context.WithCancelCause(j.pipeline.stopping)
+		other, taken := j.pipeline.running.LoadOrStore(j.ID, &claim{make(chan struct{}), withdraw})
 		if !taken {
+			j.wanted = wanted
 			return nil
 		}
+		withdraw(nil)
 		ctx, cancel := j.caller.Watch(j.pipeline.stopping)
 		select {
-		case <-other.(chan struct{}):
+		case <-other.(*claim).released:
 			cancel()
 		case <-ctx.Done():
 			cancel()
@@ -88,14 +101,18 @@ func (j *job) claimID() error {
 }
 
 func (j *job) releaseID() {
-	done, _ := j.pipeline.running.LoadAndDelete(j.ID)
-	close(done.(chan struct{}))
+	held, _ := j.pipeline.running.LoadAndDelete(j.ID)
+	held.(*claim).cancel(nil)
+	close(held.(*claim).released)
 }
 
 // interrupted says why a wait was cut short.
 func (j *job) interrupted() error {
 	if j.pipeline.stopping.Err() != nil {
 		return errStopping
+	}
+	if errors.Is(context.Cause(j.wanted), errCancelled) {
+		return errCancelled
 	}
 	return errWriterKilled
 }

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"patchfs/engine"
 	"patchfs/overlay"
@@ -37,8 +36,6 @@ type Config struct {
 	LineEndings engine.LineEndings
 	// PreHook and PostHook are shell commands, or empty.
 	PreHook, PostHook string
-	// HookTimeout is ten seconds if zero.
-	HookTimeout time.Duration
 
 	Log *slog.Logger
 }
@@ -60,7 +57,7 @@ type Pipeline struct {
 	applying sync.Mutex
 	// arriving holds each *session that has part of a request.
 	arriving sync.Map
-	// running maps the id of each request under way to a channel closed at its end.
+	// running maps the id of each request under way to its *claim.
 	running sync.Map
 	waiters waiters
 	latest  atomic.Pointer[patchctl.Result]

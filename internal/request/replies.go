@@ -42,7 +42,7 @@ func (form replyForm) encode(result *patchctl.Result) []byte {
 
 // reply publishes a result, and returns the error for the writer.
 func (r *replies) reply(result patchctl.Result) error {
-	result.Record = withLists(result.Record)
+	result.Record = result.Record.WithLists()
 	r.unread = &result
 	r.pipeline.latest.Store(&result)
 	return result.Err()
@@ -58,17 +58,6 @@ func (r *replies) TakeResult() []byte {
 	reply := r.form.encode(r.unread)
 	r.unread = nil
 	return reply
-}
-
-// withLists makes the lists of a record arrays in JSON, never null.
-func withLists(record delta.Record) delta.Record {
-	if record.Warnings == nil {
-		record.Warnings = []string{}
-	}
-	if record.Changes == nil {
-		record.Changes = []delta.Change{}
-	}
-	return record
 }
 
 func encodeLine[T delta.Record | *patchctl.Result | []delta.Change | []preview](value T) []byte {

@@ -62,7 +62,7 @@ func (s *session) consume(caller *patchctl.Caller, data []byte) (cutShort bool, 
 }
 
 func (s *session) start() {
-	s.current = &incoming{job: job{pipeline: s.pipeline, endpoint: s.endpoint}}
+	s.current = &incoming{job: job{pipeline: s.pipeline, endpoint: s.endpoint, wanted: s.pipeline.stopping}}
 	s.pipeline.arriving.Store(s, nil)
 }
 
