@@ -55,12 +55,10 @@ linters:
           files: ["!$test", "!**/overlay/fusefs/**", "!**/patchctl/**", "!**/tests/**"]
           deny:
             - { pkg: github.com/hanwen/go-fuse, desc: only overlay/fusefs and patchctl speak FUSE }
-        start-up:
-          deny:
-            - { pkg: github.com/go-git/go-git/v5$, desc: its initialisation slows every apply_patch }
         bottom:
-          files: ["**/delta/*.go", "**/internal/beneath/*.go", "**/internal/journal/*.go", "**/internal/sparse/*.go", "!$test"]
+          files: ["**/delta/*.go", "**/internal/{beneath,durable,fusermount,journal,sparse,turndir}/*.go", "!$test"]
           list-mode: lax
+          allow: [patchfs/internal/durable]
           deny: &upward
             - { pkg: patchfs/, desc: "imports point down; see docs/architecture.md" }
         engine:
@@ -71,17 +69,17 @@ linters:
         overlay:
           files: ["**/overlay/*.go", "!$test"]
           list-mode: lax
-          allow: [patchfs/delta, patchfs/internal/beneath, patchfs/internal/journal, patchfs/internal/sparse]
+          allow: [patchfs/delta, patchfs/internal/beneath, patchfs/internal/durable, patchfs/internal/gitdata, patchfs/internal/journal, patchfs/internal/sparse]
           deny: *upward
         above-overlay:
           files: ["**/overlay/commit/*.go", "**/overlay/fusefs/*.go", "**/tracker/*.go", "!$test"]
           list-mode: lax
-          allow: [patchfs/delta, patchfs/internal/beneath, patchfs/internal/gitdata, patchfs/internal/sparse, patchfs/overlay$]
+          allow: [patchfs/delta, patchfs/internal/beneath, patchfs/internal/durable, patchfs/internal/fusermount, patchfs/internal/gitdata, patchfs/internal/sparse, patchfs/overlay$]
           deny: *upward
         patchctl:
           files: ["**/patchctl/*.go", "!$test"]
           list-mode: lax
-          allow: [patchfs/delta, patchfs/internal/turndir]
+          allow: [patchfs/delta, patchfs/internal/fusermount, patchfs/internal/turndir]
           deny: *upward
         requests:
           files: ["**/internal/request/*.go", "**/internal/dropin/*.go", "**/internal/mcp/*.go", "**/internal/state/*.go", "**/internal/doctor/*.go", "!$test"]

@@ -114,6 +114,15 @@ func TestTerminalNeverGetsTheAgentsControlCharacters(t *testing.T) {
 	}
 }
 
+func TestTerminalCommitFoldsLongRuns(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Mount()
+	e.Sh(e.Mountpoint, "mkdir deps few; touch deps/{1..30} few/{a,b} z")
+	cliWant(t, e.Patchfs("commit", "--dry-run"), "A deps/17\n")
+	cliWant(t, cliOnTerminal(t, e, nil, "commit").finish(0), "A deps/ (30 paths)\r\nA few/a\r\nA few/b\r\nA z\r\n")
+}
+
 func cliNumbered(replace map[int]string) string {
 	var text strings.Builder
 	for n := range 30 {

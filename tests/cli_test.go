@@ -88,7 +88,7 @@ func TestEveryCommandHasAnExampleAndAManualEntry(t *testing.T) {
 	for _, command := range commands {
 		if name := command[1]; name != "help" {
 			cliWant(t, e.Must(e.Root, "patchfs", name, "--help"), "Examples:\n  ")
-			cliWant(t, manual, "\n.SS "+name)
+			cliWant(t, manual, "\n\\fB"+name+"\\fP")
 			cliWant(t, docs, "`"+name)
 		}
 	}

@@ -32,6 +32,9 @@ and hooks as one written to .turn/apply.`,
 			if request.PatchBase64, err = a.readPatch(args); err != nil {
 				return err
 			}
+			if len(request.PatchBase64) == 0 {
+				return errors.New("the patch is empty; give a file, or pipe one to standard input")
+			}
 			if dryRun {
 				return a.reportPatch(patchctl.NewClient(dir).Verify(request))
 			}

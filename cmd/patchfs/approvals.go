@@ -58,8 +58,7 @@ func (a *app) approveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			record.Warnings, record.Changes = orEmpty(record.Warnings), orEmpty(record.Changes)
-			return a.reportPatch(patchctl.Result{Record: record}, nil)
+			return a.reportPatch(patchctl.Result{Record: record.WithLists()}, nil)
 		},
 	}
 }

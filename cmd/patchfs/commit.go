@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os/signal"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -89,11 +90,11 @@ func (a *app) land(ctx context.Context, entry *state.Entry, op daemon.Op[*commit
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
-	progress := newProgressLine(a.stderr)
+	progress := newProgressBar(a.stderr)
 	stream := a.stream()
 	stream.Progress, stream.Choose = progress.show, newChooser(ctx, a.stdin, a.stderr).choose
 	result, err := daemon.Do(ctx, entry, op, stream)
-	progress.clear()
+	_ = progress.Clear() // as in show
 	if conflict, ok := errors.AsType[*commit.ConflictError](err); ok && a.json {
 		return errors.Join(a.printJSON(conflict), err)
 	} else if err != nil {
@@ -101,13 +102,38 @@ func (a *app) land(ctx context.Context, entry *state.Entry, op daemon.Op[*commit
 	}
 	result.Changes = orEmpty(result.Changes)
 	return a.report(result, func(w io.Writer) {
-		writeLanding(w, result)
+		writeLanding(w, result, isTerminal(a.stdout) && !result.DryRun)
 		fmt.Fprintln(w, verdict(result))
 	})
 }
 
-func writeLanding(w io.Writer, result *commit.Result) {
-	for _, entry := range result.Changes {
+// longRun is how many like changes in one directory a terminal gets a line each for.
+const longRun = 20
+
+// likeChanges counts the entries at the start that do the same in one top-level directory.
+func likeChanges(entries []commit.Entry) (dir string, n int) {
+	dir, _, _ = strings.Cut(string(entries[0].Path), "/")
+	for _, entry := range entries {
+		if entry.Op != entries[0].Op || entry.To != "" || entry.Merged || entry.Forced || !delta.AtOrBelow(dir, string(entry.Path)) {
+			break
+		}
+		n++
+	}
+	return dir, n
+}
+
+// writeLanding can fold, so that an installed package tree does not bury the rest.
+func writeLanding(w io.Writer, result *commit.Result, fold bool) {
+	for rest := result.Changes; len(rest) > 0; {
+		entry := rest[0]
+		if fold {
+			if dir, n := likeChanges(rest); n > longRun {
+				fmt.Fprintf(w, "%s %s (%d paths)\n", entry.Op.Letter(), delta.Quote(dir+"/"), n)
+				rest = rest[n:]
+				continue
+			}
+		}
+		rest = rest[1:]
 		change := delta.Change{Op: entry.Op, Path: entry.Path, To: entry.To}
 		if entry.Dir {
 			change.Path += "/"

@@ -14,9 +14,6 @@ import (
 	"patchfs/tracker"
 )
 
-// maxNamedChanges bounds the files that the log names for one delta.
-const maxNamedChanges = 3
-
 func (a *app) logCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "log",
@@ -49,7 +46,7 @@ func (a *app) logCommand() *cobra.Command {
 // withLists gives back the empty lists that the socket does not carry.
 func withLists(records []delta.Record) []delta.Record {
 	for i := range records {
-		records[i].Warnings, records[i].Changes = orEmpty(records[i].Warnings), orEmpty(records[i].Changes)
+		records[i] = records[i].WithLists()
 	}
 	return orEmpty(records)
 }
@@ -59,14 +56,14 @@ func logText(entry tracker.LogEntry) string {
 	if !entry.Open {
 		when = entry.Ended.Local().Format(time.DateTime)
 	}
-	label := oneLine(entry.Label)
+	label := oneLine(string(entry.Label))
 	if entry.Kind == overlay.KindUndo || entry.Kind == overlay.KindRedo {
 		label = "to " + endOfTurn(entry.Restores)
 	}
 	line := fmt.Sprintf("turn %-3d %-8s  %-19s  %-9s  %s", entry.Turn, entry.Kind, when, plural(entry.Files, "file"), label)
 	lines := []string{strings.TrimRight(line, " ")}
 	for _, record := range entry.Deltas {
-		lines = append(lines, fmt.Sprintf("    delta %06d  %-8s  %s", record.Seq, record.Status, gist(record)))
+		lines = append(lines, fmt.Sprintf("    delta %06d  %-8s  %s", record.Seq, record.Status, record.Gist()))
 	}
 	return strings.Join(lines, "\n") + "\n"
 }
@@ -76,20 +73,4 @@ func endOfTurn(n int) string {
 		return "the start"
 	}
 	return fmt.Sprintf("the end of turn %d", n)
-}
-
-// gist is the first line of a request's error, or the first files that it changed.
-func gist(record delta.Record) string {
-	if record.Error != "" {
-		first, _, _ := strings.Cut(record.Error, "\n")
-		return oneLine(first)
-	}
-	var names []string
-	for _, change := range record.Changes[:min(len(record.Changes), maxNamedChanges)] {
-		names = append(names, change.Op.Letter()+" "+change.Name())
-	}
-	if more := len(record.Changes) - len(names); more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(names, ", ")
 }

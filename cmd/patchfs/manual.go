@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
-	"io"
 	"strings"
 
+	mango "github.com/muesli/mango-cobra"
+	"github.com/muesli/roff"
 	"github.com/spf13/cobra"
 )
 
@@ -28,8 +30,6 @@ func (a *app) completionCommand() *cobra.Command {
 	}
 }
 
-// manCommand writes one page for all commands. Cobra's generator writes one for
-// each, and its Markdown and YAML libraries would slow every start of apply_patch.
 func (a *app) manCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "man",
@@ -38,50 +38,21 @@ func (a *app) manCommand() *cobra.Command {
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			_, err := io.WriteString(a.stdout, manPage(command.Root()))
+			root := command.Root()
+			for _, command := range root.Commands() {
+				command.Short = cmp.Or(strings.ReplaceAll(command.Long, "\n", " "), command.Short) // the page has only this
+			}
+			root.Long = strings.NewReplacer("\n\n", "\n", "\n", " ").Replace(root.Long) // a line is a paragraph
+			page, err := mango.NewManPage(1, root)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintln(a.stdout, page.WithSection("Environment", environmentHelp).Build(roff.NewDocument()))
 			return err
 		},
 	}
 }
 
-func manPage(root *cobra.Command) string {
-	var page strings.Builder
-	fmt.Fprintf(&page, ".TH PATCHFS 1 \"\" \"patchfs %s\"\n", roff(thisBuild().Version))
-	fmt.Fprintf(&page, ".SH NAME\npatchfs \\- %s\n", roff(root.Short))
-	fmt.Fprintf(&page, ".SH SYNOPSIS\n.B patchfs\n%s\n", roff("[-C DIR | -n NAME] [--json] COMMAND [ARGUMENT...]"))
-	fmt.Fprintf(&page, ".SH DESCRIPTION\n%s", paragraphs(root.Long))
-	fmt.Fprintf(&page, ".SH OPTIONS\n%s.SH COMMANDS\n", verbatim(root.PersistentFlags().FlagUsagesWrapped(manWidth)))
-	for _, command := range root.Commands() {
-		if command.IsAvailableCommand() {
-			fmt.Fprintf(&page, ".SS %s\n%s.\n", roff(command.Use), roff(command.Short))
-			page.WriteString(paragraphs(command.Long) + verbatim(command.LocalFlags().FlagUsagesWrapped(manWidth)) + verbatim(command.Example))
-		}
-	}
-	fmt.Fprintf(&page, ".SH ENVIRONMENT\n%s.SH EXAMPLES\n%s", verbatim(environmentHelp), verbatim(root.Example))
-	return page.String()
-}
-
-const manWidth = 72
-
-const environmentHelp = `  PATCHFS_STATE_DIR  where overlays are kept; else $XDG_STATE_HOME/patchfs
-  PATCHFS_LOG        the log's level: debug, info (default), warn or error
-  PAGER, NO_COLOR    how diff and log are shown on a terminal`
-
-func paragraphs(text string) string {
-	if text == "" {
-		return ""
-	}
-	return ".PP\n" + strings.ReplaceAll(roff(text), "\n\n", "\n.PP\n") + "\n"
-}
-
-func verbatim(text string) string {
-	if text == "" {
-		return ""
-	}
-	return ".PP\n.nf\n" + roff(strings.TrimRight(text, "\n")) + "\n.fi\n"
-}
-
-// roff escapes what a formatter would take for a request or turn into typography.
-func roff(text string) string {
-	return strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, `"`, `\(dq`, "\n.", "\n\\&.").Replace(text)
-}
+const environmentHelp = `PATCHFS_STATE_DIR is where overlays are kept; else $XDG_STATE_HOME/patchfs.
+PATCHFS_LOG is the log's level: debug, info (default), warn or error.
+PAGER and NO_COLOR say how diff and log are shown on a terminal.`

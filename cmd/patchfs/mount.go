@@ -97,7 +97,7 @@ from inside it or add --force: processes there then get errors.`,
 			}
 			// From inside, the caller's own shell would always keep the mount busy.
 			cwd, _ := unix.Getwd()
-			_, inside := state.Within(entry.Mountpoint, cwd)
+			inside := state.Contains(entry.Mountpoint, cwd)
 			was, err := daemon.Unmount(command.Context(), entry, force || inside, a.stream())
 			if err != nil {
 				return err

@@ -3,49 +3,32 @@ package main
 import (
 	"fmt"
 	"os"
-	"sync"
 	"time"
+
+	"github.com/schollz/progressbar/v3"
 
 	"patchfs/overlay/commit"
 )
 
-const (
-	// progressInterval is also how long a commit must take to get a line at all.
-	progressInterval = 100 * time.Millisecond
-	eraseLine        = "\r\x1b[K"
-)
+// progressBar shows a commit's course on a terminal, and is silent elsewhere.
+type progressBar struct{ *progressbar.ProgressBar }
 
-// progressLine keeps one line of a terminal up to date, and is silent elsewhere.
-type progressLine struct {
-	terminal *os.File
-
-	mu    sync.Mutex // guards due and drawn
-	due   time.Time
-	drawn bool
+func newProgressBar(file *os.File) progressBar {
+	return progressBar{progressbar.NewOptions(100,
+		progressbar.OptionSetWriter(file),
+		progressbar.OptionSetVisibility(isTerminal(file) && os.Getenv("TERM") != "dumb"),
+		progressbar.OptionSetWidth(20),
+		progressbar.OptionSetPredictTime(false),
+		progressbar.OptionSetElapsedTime(false),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish(),
+	)}
 }
 
-func newProgressLine(file *os.File) *progressLine {
-	if !isTerminal(file) || os.Getenv("TERM") == "dumb" {
-		return &progressLine{}
-	}
-	return &progressLine{terminal: file, due: time.Now().Add(progressInterval)}
-}
-
-func (p *progressLine) show(progress commit.Progress) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.terminal == nil || time.Now().Before(p.due) {
-		return
-	}
-	p.due, p.drawn = time.Now().Add(progressInterval), true
-	fmt.Fprintf(p.terminal, "%sWriting: %d of %d files, %s of %s", eraseLine,
-		progress.Files, progress.TotalFiles, byteSize(progress.Bytes), byteSize(progress.TotalBytes))
-}
-
-func (p *progressLine) clear() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.drawn {
-		fmt.Fprint(p.terminal, eraseLine)
-	}
+func (b progressBar) show(p commit.Progress) {
+	const fileCost = 64 << 10 // bytes that take about as long as making a file
+	done, total := p.Bytes+int64(p.Files)*fileCost, p.TotalBytes+int64(p.TotalFiles)*fileCost
+	b.Describe(fmt.Sprintf("Writing %d of %d files", p.Files, p.TotalFiles))
+	// A full bar would never show again, and the last stages are still to come.
+	_ = b.Set64(min(99, 100*done/max(total, 1))) // a terminal that has gone stops no commit
 }

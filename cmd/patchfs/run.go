@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"patchfs/internal/daemon"
@@ -34,16 +33,28 @@ One run is one turn. A later run resumes the overlay. The exit status is COMMAND
 	cmd.Flags().BoolVar(&opts.NoNet, "no-net", false, "cut the network")
 	policy := addPolicyFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, command []string) error {
-		if isDir(sandboxTurnDir) {
+		if state.IsDir(sandbox.TurnDir) {
 			return errors.New("this is already a sandbox of `patchfs run`; run the command directly")
 		}
 		entry, err := a.prepare(a.dir, "", policy)
 		if err != nil {
 			return err
 		}
+		a.warnOfOuterOverlay(entry)
 		return a.run(entry, opts, command)
 	}
 	return cmd
+}
+
+// warnOfOuterOverlay is for someone who expects a run in a subdirectory to resume
+// their overlay, as status and diff there would select it.
+func (a *app) warnOfOuterOverlay(entry *state.Entry) {
+	if entry.Exists() {
+		return
+	}
+	if outer, err := entry.Store.Select(entry.Workspace); err == nil && outer.Workspace != entry.Workspace {
+		a.notef("this starts a new overlay on %s alone; to resume %s, add -C %s --name %[2]s", entry.Workspace, outer.Name, outer.Workspace)
+	}
 }
 
 func (a *app) run(entry *state.Entry, opts sandbox.Options, command []string) error {
@@ -88,14 +99,14 @@ func (a *app) printRunSummary(entry *state.Entry, summary daemon.Summary) {
 	}
 	var parts []string
 	if n := len(status.Changes); n > 0 {
-		parts = append(parts, english.Plural(n, "changed path", ""))
+		parts = append(parts, plural(n, "changed path"))
 	}
 	ignored := 0
 	for _, fold := range status.Ignored {
 		ignored += fold.Files
 	}
 	if ignored > 0 {
-		parts = append(parts, english.Plural(ignored, "ignored file", ""))
+		parts = append(parts, plural(ignored, "ignored file"))
 	}
 	if len(status.GitData) > 0 {
 		parts = append(parts, "git data")

@@ -10,17 +10,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"patchfs/internal/daemon"
+	"patchfs/internal/sandbox"
 	"patchfs/internal/state"
+	"patchfs/internal/turndir"
 )
-
-// sandboxTurnDir is where `patchfs run` shows the .turn directory.
-const sandboxTurnDir = "/" + state.TurnName
 
 // entry returns the overlay that -n or -C selects.
 func (a *app) entry() (*state.Entry, error) {
 	entry, err := a.lookUp()
-	if err != nil && isDir(sandboxTurnDir) {
-		return nil, fmt.Errorf("this is the owner's command and works only outside `patchfs run`; in here, read %s/help", sandboxTurnDir)
+	if err != nil && state.IsDir(sandbox.TurnDir) {
+		return nil, fmt.Errorf("this is the owner's command and works only outside `patchfs run`; in here, read %s/help", sandbox.TurnDir)
 	}
 	return entry, err
 }
@@ -50,12 +49,12 @@ func (a *app) turnDir() (string, error) {
 			return "", err
 		}
 		for ; dir != "/"; dir = filepath.Dir(dir) {
-			if turn := filepath.Join(dir, state.TurnName); exists(filepath.Join(turn, "apply")) {
+			if turn := filepath.Join(dir, turndir.Name); exists(filepath.Join(turn, "apply")) {
 				return turn, nil
 			}
 		}
-		if isDir(sandboxTurnDir) {
-			return sandboxTurnDir, nil
+		if state.IsDir(sandbox.TurnDir) {
+			return sandbox.TurnDir, nil
 		}
 	}
 	entry, err := a.entry()
@@ -66,11 +65,6 @@ func (a *app) turnDir() (string, error) {
 		return "", daemon.NotMounted(entry)
 	}
 	return entry.TurnDir(), nil
-}
-
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }
 
 func exists(path string) bool {
