@@ -119,6 +119,14 @@ func (e *encoder) record(r record) {
 		e.turn(r.mark.opened)
 		e.uint(uint64(r.mark.lastID))
 		e.uint(uint64(r.mark.lastBlob))
+	case opRequest:
+		e.string(r.request.ID)
+		e.count(len(r.request.Warnings))
+		for _, warning := range r.request.Warnings {
+			e.string(warning)
+		}
+		e.count(r.request.Turn)
+		e.changes(r.request.Changes)
 	case opClear:
 	}
 }
@@ -245,6 +253,8 @@ func (d *decoder) record() record {
 		r.base, r.node = baseKey{dir: d.string(), name: d.string()}, d.node()
 	case opMark, opBegin, opLabel:
 		r.mark = &mark{closed: d.turn(), opened: d.turn(), lastID: ID(d.uint()), lastBlob: blobID(d.uint())}
+	case opRequest:
+		r.request = &Request{ID: d.string(), Warnings: list(d, d.string), Turn: int(d.uint()), Changes: d.changes()}
 	case opClear:
 	default:
 		d.advance(0)

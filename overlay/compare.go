@@ -117,8 +117,10 @@ func (c *comparison) folderOf(dir *Node) folder {
 	if !dir.IsDir() {
 		return c.workspace.folder("")
 	}
-	if b, _ := c.base(baseKeyOf(dir.Origin)); b != nil && b.emptied {
-		return c.workspace.folder("")
+	for _, side := range []tables{c.before, c.after} {
+		if b, _ := side.base(baseKeyOf(dir.Origin)); b != nil && b.emptied {
+			return c.workspace.folder("")
+		}
 	}
 	return c.workspace.folder(dir.Origin)
 }
@@ -153,6 +155,9 @@ func (c *comparison) child(side tables, dir *Node, f *folder, name string) (*Nod
 				return n.withBytesOf(b), nil
 			}
 		}
+		if n.IsDir() && n.Origin == "" && dir.Origin != "" {
+			return c.joined(n, baseKey{dir.Origin, name}), nil
+		}
 		return n, nil
 	}
 	if n, ok := c.base(baseKey{dir.Origin, name}); ok {
@@ -168,6 +173,17 @@ func (c *comparison) child(side tables, dir *Node, f *folder, name string) (*Nod
 		return nil, nil
 	}
 	return n, err
+}
+
+// joined gives a new directory the origin that it has on the other side, if the
+// owner has made one of that name too: what the owner put there is no change.
+func (c *comparison) joined(dir *Node, key baseKey) *Node {
+	for _, side := range []tables{c.before, c.after} {
+		if b, _ := side.base(key); b.IsDir() && b.ID == dir.ID {
+			return dir.withOrigin(b.Origin)
+		}
+	}
+	return dir
 }
 
 // lookup resolves a path on one side.

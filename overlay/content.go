@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"patchfs/internal/beneath"
 	"patchfs/internal/sparse"
 )
 
@@ -31,7 +32,7 @@ func (o *Overlay) Content(n *Node) (*Content, error) {
 		return c, nil
 	}
 	var err error
-	if c.borrowed, err = o.workspace.openFile(n.Origin); absent(err) {
+	if c.borrowed, err = o.workspace.openFile(n.Origin); beneath.IsAbsent(err) {
 		return nil, fmt.Errorf("%s: %w", n.Origin, ErrGone)
 	}
 	if err != nil {

@@ -105,7 +105,15 @@ func (t *Tree) create(at place, spec Spec) (*inode, error) {
 	if err != nil {
 		return nil, err
 	}
-	return in, t.addName(in, n, at)
+	removed := t.removedGitDirectory(at)
+	if removed == nil || !n.IsDir() {
+		return in, t.addName(in, n, at)
+	}
+	n.Origin, n.Stamp = removed.Origin, removed.Stamp
+	if err = t.addName(in, n, at); err == nil {
+		t.reopen(n, removed)
+	}
+	return in, err
 }
 
 // fresh makes an inode and its node, which has no name yet.

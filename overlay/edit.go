@@ -2,7 +2,6 @@ package overlay
 
 import (
 	"io/fs"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +14,9 @@ type Tx struct {
 	owner   Owner
 	umask   Mode
 	changes changeSet
+	request *Request
+	// dirs holds the directories found so far, none of which a Tx can move or remove.
+	dirs map[string]*inode
 }
 
 // Edit runs fn as one transaction: other writers wait, and if fn fails nothing
@@ -24,12 +26,21 @@ type Tx struct {
 func (o *Overlay) Edit(fn func(*Tx) error) ([]Change, error) {
 	o.enter()
 	defer o.leave()
-	tx := &Tx{tree: o.tree, owner: daemonOwner(), umask: 0o022, changes: changeSet{}}
-	if err := o.transact(func() error { return fn(tx) }); err != nil {
+	tx := &Tx{tree: o.tree, owner: daemonOwner(), umask: 0o022, changes: changeSet{}, dirs: map[string]*inode{".": o.tree.root}}
+	var changes []Change
+	err := o.transact(func() error {
+		err := fn(tx)
+		if changes = tx.changes.sorted(); err == nil && tx.request != nil {
+			tx.request.Changes = changes
+			o.put(record{op: opRequest, request: tx.request})
+		}
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	o.tree.freeze()
-	return tx.changes.sorted(), nil
+	return changes, nil
 }
 
 // SetCreator sets the owner and the umask of what the transaction creates.
@@ -125,7 +136,7 @@ func (tx *Tx) Rename(from, to string) error {
 func (tx *Tx) at(verb, path string, creating bool, op func(place, *inode) error) (err error) {
 	defer func() { err = pathError(verb, path, err) }()
 	dir, name := split(path)
-	if !validPath(path) || path == "." {
+	if !validName(name) {
 		return unix.EINVAL
 	}
 	at := place{name: name}
@@ -157,7 +168,7 @@ func (tx *Tx) at(verb, path string, creating bool, op func(place, *inode) error)
 }
 
 func (tx *Tx) directory(path string, creating bool) (*inode, error) {
-	in, err := tx.tree.walk(path)
+	in, err := tx.walk(path)
 	switch {
 	case err != nil:
 		return nil, err
@@ -183,17 +194,29 @@ func (tx *Tx) create(at place, spec Spec) (*inode, error) {
 }
 
 func (tx *Tx) walk(path string) (*inode, error) {
-	if !validPath(path) {
+	if dir := tx.dirs[path]; dir != nil {
+		return dir, nil
+	}
+	above, name := split(path)
+	if !validName(name) || above == "." && name != path {
 		return nil, unix.EINVAL
 	}
-	return tx.tree.walk(path)
+	parent, err := tx.walk(above)
+	if parent == nil {
+		return nil, err
+	}
+	if parent.dir == nil {
+		return nil, unix.ENOTDIR
+	}
+	in, _, err := tx.tree.child(place{parent, name})
+	if in != nil && in.dir != nil {
+		tx.dirs[path] = in
+	}
+	return in, err
 }
 
-// validPath is fs.ValidPath for names that need not be UTF-8.
-func validPath(path string) bool {
-	return path == "." || !slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool {
-		return name == "" || name == "." || name == ".." || strings.Contains(name, "\x00")
-	})
+func validName(name string) bool {
+	return name != "" && name != "." && name != ".." && !strings.Contains(name, "\x00")
 }
 
 func pathError(verb, path string, err error) error {

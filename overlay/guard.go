@@ -111,3 +111,36 @@ func (t *Tree) holdsHidden(id ID, origin, path string) bool {
 	}
 	return false
 }
+
+// hiddenSince recognises what an undo has brought back from before it was
+// hidden. No node made since Open can be, which spares those the making of a path.
+func (t *Tree) hiddenSince(n *Node, at place) bool {
+	return n.Origin != "" && t.workspace.hides(n.Origin) || n.ID <= t.overlay.lastStoredID && t.workspace.hides(t.pathAt(at))
+}
+
+// Hides reports whether a path, or a directory above it, is hidden.
+func (o *Overlay) Hides(path string) bool {
+	dir, _ := split(path)
+	return path != "." && (o.Hides(dir) || o.workspace.hides(path))
+}
+
+// Visible returns a list of changes without what the mount hides now.
+func (o *Overlay) Visible(changes []Change) []Change {
+	hidden := map[string]bool{}
+	visible := make([]Change, 0, len(changes))
+	for _, c := range changes {
+		if dir, _ := split(c.Path); hidden[dir] || o.workspace.hides(c.Path) {
+			hidden[c.Path] = true
+			continue
+		}
+		for _, n := range []**Node{&c.Old, &c.New} {
+			if *n != nil && (*n).Origin != "" && (*n).Origin != c.Path && o.workspace.hides((*n).Origin) {
+				*n = nil
+			}
+		}
+		if c.Old != nil || c.New != nil {
+			visible = append(visible, c)
+		}
+	}
+	return visible
+}

@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"strconv"
 	"sync"
 
+	"patchfs/internal/durable"
 	"patchfs/internal/journal"
 )
 
@@ -141,12 +143,12 @@ func (h *history) sync() error {
 		return nil
 	}
 	for _, number := range h.unsynced {
-		if err := journal.SyncPath(h.path(number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := durable.Sync(h.path(number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	h.unsynced = nil
-	return journal.SyncPath(h.dir)
+	return durable.Sync(h.dir)
 }
 
 func (h *history) stop() {
@@ -186,13 +188,13 @@ func (h *history) undo(number int) ([]record, error) {
 	return readPart(h, number, sectionUndo, (*decoder).records)
 }
 
-func writeSections(path string, durable bool, sections ...encoder) error {
-	var parts [][]byte
+func writeSections(path string, sync bool, sections ...encoder) error {
+	var parts []io.Reader
 	for _, s := range sections {
 		header := binary.LittleEndian.AppendUint64(nil, uint64(len(s.buf)))
-		parts = append(parts, binary.LittleEndian.AppendUint32(header, journal.Checksum(s.buf)), s.buf)
+		parts = append(parts, bytes.NewReader(binary.LittleEndian.AppendUint32(header, journal.Checksum(s.buf))), bytes.NewReader(s.buf))
 	}
-	return journal.WriteFile(path, durable, parts...)
+	return durable.Replace(path, io.MultiReader(parts...), sync)
 }
 
 // readSections returns the sections of a file from first up to, not including, end.
@@ -227,4 +229,17 @@ func readSections(path string, first, end section) ([]*decoder, error) {
 		sections = append(sections, &decoder{buf: payload})
 	}
 	return sections, nil
+}
+
+// Landed returns the changes that a commit wrote to the workspace, or that an
+// uncommit took back. It fails with ErrCollected if gc has dropped that commit.
+func (s *Snapshot) Landed(turn Turn) ([]Change, error) {
+	number := turn.Number
+	if turn.Kind == KindUncommit {
+		number = turn.standing
+	}
+	if number < s.oldest {
+		return nil, fmt.Errorf("turn %d: %w", number, ErrCollected)
+	}
+	return s.overlay.history.receipt(number)
 }

@@ -18,6 +18,8 @@ type inode struct {
 	kind  Mode
 	// unlinked says that node is not in the tables; it lives on only while open.
 	unlinked bool
+	// paged says that the kernel may hold pages of the file.
+	paged bool
 }
 
 type place struct {
@@ -44,6 +46,8 @@ type inodeExtra struct {
 	// watchedIno is the workspace inode for which a watch was last asked.
 	watchedIno uint64
 	watch      watchID
+	// changed is the version that was last found to differ from its base.
+	changed *Node
 }
 
 func (in *inode) more() *inodeExtra {

@@ -139,12 +139,11 @@ func (t *Tree) find(at place, f *folder) (finding, error) {
 	if dir := at.parent.node; dir != nil {
 		if id, ok := t.tables.entry(entryKey{dir.ID, at.name}); ok {
 			n := t.tables.node(id)
-			// An undo can bring back what has been hidden since.
-			if n == nil || n.Origin != "" && t.workspace.hides(n.Origin) {
+			if n == nil || t.hiddenSince(n, at) {
 				return finding{}, nil
 			}
 			found, err := t.inspect(n)
-			if found.exists || err != nil || n.Origin != at.origin() {
+			if found.exists || err != nil || n.Origin != at.origin() && t.coversBase(at) {
 				return found, err
 			}
 			// The owner has removed or replaced it, and it held nothing of the agent's.
@@ -155,6 +154,12 @@ func (t *Tree) find(at place, f *folder) (finding, error) {
 		return finding{}, err
 	}
 	return t.unpinned(&st), nil
+}
+
+// coversBase reports whether the agent has removed or replaced what the workspace had at a place.
+func (t *Tree) coversBase(at place) bool {
+	b, _ := t.tables.base(baseKey{at.parent.dir.origin, at.name})
+	return b != nil
 }
 
 func (t *Tree) unpinned(st *unix.Stat_t) finding {
@@ -221,13 +226,20 @@ func (t *Tree) childIn(at place, f *folder) (*inode, Entry, error) {
 		in = nil
 	}
 	if !found.exists {
-		return nil, Entry{Volatile: at.parent.unwatched()}, nil
+		removed := t.removedGitDirectory(at)
+		if removed != nil && t.reviveForOwner(removed, at) {
+			return t.childIn(at, f)
+		}
+		return nil, Entry{Volatile: removed != nil || at.parent.unwatched()}, nil
 	}
 	if in == nil {
 		in = t.inodeFor(found)
 		t.attach(in, at)
 	}
 	t.leaveDeadPlaces(in)
+	if in.node != nil && t.admitOwner(in, at, f) {
+		return t.childIn(at, f)
+	}
 	if t.keepWatching(in, found, f) {
 		// What was read before the watch began may be stale without an event to say so.
 		if again, err := t.find(at, f); err == nil && t.standsFor(in, again) {
@@ -303,7 +315,7 @@ func (t *Tree) observe(in *inode, found finding) Entry {
 		entry.Ino = ino
 	}
 	if found.live == (Stamp{}) {
-		entry.Volatile = in.dir != nil && in.unwatched()
+		entry.Volatile = in.dir != nil && in.unwatched() || in.parent != nil && in.parent.unwatched()
 		return entry
 	}
 	if in.node == nil && in.dir == nil && found.attr.Nlink > 1 {

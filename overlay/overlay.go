@@ -78,6 +78,8 @@ type Overlay struct {
 	store     *store
 	history   *history
 	journal   *journal.Journal
+	// lastStoredID is the highest id that Open found.
+	lastStoredID ID
 
 	revision atomic.Uint64
 	// holds counts readers of stored bytes that the tables may have let go.
@@ -127,7 +129,7 @@ func Open(options Options) (_ *Overlay, err error) {
 		return nil, err
 	}
 	o.history.adopt()
-	o.store.next = o.lastBlob + 1
+	o.store.next, o.lastStoredID = o.lastBlob+1, o.lastID
 	o.janitor.resume(&o.state)
 	o.tree.bind(o.tree.root, o.tables.node(rootID))
 	return o, nil

@@ -20,6 +20,7 @@ func (t *Tree) reading(h Handle, use func(stored *Node, origin string) error) er
 		t.unlock()
 		return err
 	}
+	in.paged = true
 	n, origin := in.node, ""
 	if n == nil || n.Borrowed {
 		n, origin = nil, in.origin()
@@ -27,7 +28,7 @@ func (t *Tree) reading(h Handle, use func(stored *Node, origin string) error) er
 	t.overlay.holds.Add(1)
 	defer t.overlay.holds.Add(-1)
 	t.unlock()
-	if err = use(n, origin); n == nil && absent(err) {
+	if err = use(n, origin); n == nil && beneath.IsAbsent(err) {
 		return unix.ESTALE
 	}
 	return err

@@ -16,6 +16,8 @@ type reconciliation struct {
 	// was holds the directories' identities from before.
 	was     map[*inode]dirIdentity
 	visited map[*inode]bool
+	// covering holds the places whose new rows may cover later work of the owner's.
+	covering []place
 }
 
 type dirIdentity struct {
@@ -64,6 +66,9 @@ func (t *Tree) reconcile(before tables) {
 		if in.unlinked && (in.dir != nil || in.parent == nil) {
 			t.staleInode(in, false)
 		}
+	}
+	for _, at := range r.covering {
+		_, _, _ = t.child(at) // A look is enough to let that work show.
 	}
 }
 
@@ -132,8 +137,14 @@ func (r *reconciliation) visit(dir *inode) {
 					r.staleInode(unseen, true)
 				}
 			}
-		} else if in.dir != nil {
+			continue
+		}
+		in := dir.dir.children[name]
+		if in.dir != nil {
 			below = append(below, in)
+		}
+		if now.origin != "" && in.node != nil && !in.node.follows() {
+			r.covering = append(r.covering, at)
 		}
 	}
 	f.close()

@@ -22,16 +22,19 @@ const (
 	opCollect
 	// opLabel names the open turn.
 	opLabel
+	// opRequest names the patch request that a frame carries out.
+	opRequest
 )
 
 // record is one step in the journal. A frame's records take effect together.
 type record struct {
-	op    op
-	id    ID
-	entry entryKey
-	base  baseKey
-	node  *Node
-	mark  *mark
+	op      op
+	id      ID
+	entry   entryKey
+	base    baseKey
+	node    *Node
+	mark    *mark
+	request *Request
 }
 
 // mark is the boundary between two turns.
@@ -56,6 +59,7 @@ type batch struct {
 	encoder  encoder
 	undo     []func()
 	priority journal.Priority
+	open     bool
 }
 
 // put applies a row record at once and queues it for the journal.
@@ -72,7 +76,9 @@ func (o *Overlay) transact(fn func() error) error {
 	b := &o.batch
 	err := o.refuseWrites()
 	if err == nil {
+		b.open = true
 		err = fn()
+		b.open = false
 	}
 	if err == nil && len(b.encoder.buf) > 0 {
 		err = o.appendFrame(b.encoder.buf, b.priority)

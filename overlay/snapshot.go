@@ -3,6 +3,8 @@ package overlay
 import (
 	"fmt"
 	"sync"
+
+	"patchfs/internal/gitdata"
 )
 
 // Snapshot is the overlay at one moment. Reading it holds up no writer. The
@@ -63,11 +65,7 @@ func (s *Snapshot) Between(from, to int) ([]Change, error) {
 			return nil, err
 		}
 		for _, c := range changes {
-			// A later turn may have kept the bytes that an earlier one only borrowed.
-			if first := net[c.Path]; first.Old.keptAs(c.Old) {
-				first.Old = first.Old.withBytesOf(c.Old)
-				net[c.Path] = first
-			}
+			net.takeKeptBytes(c)
 		}
 		net.follow(changes)
 	}
@@ -103,8 +101,20 @@ func (s *Snapshot) Base(path string) (*Node, error) {
 	return c.lookup(c.before, path)
 }
 
-// keptAs reports whether n is borrowed and other is that very file, stored.
-func (n *Node) keptAs(other *Node) bool {
-	return n != nil && n.Borrowed && other.IsRegular() && !other.Borrowed &&
-		n.Origin == other.Origin && n.Stamp.Ino == other.Stamp.Ino && n.Size == other.Size && n.Stamp.Mtime == other.Mtime
+// takeKeptBytes is for a file that earlier turns only moved or changed the
+// attributes of. The version that a later change kept is where its diff starts.
+func (s changeSet) takeKeptBytes(later Change) {
+	borrowed := s[later.Path].New
+	if borrowed == nil || !borrowed.Borrowed || !later.Old.IsRegular() || later.Old.Borrowed {
+		return
+	}
+	if first := s[borrowed.Origin]; first.Old.SharesContent(borrowed) && first.Old.Stamp == borrowed.Stamp {
+		first.Old = first.Old.withBytesOf(later.Old)
+		s[first.Path] = first
+	}
+}
+
+// SiblingOf reads the files beside the git index at a path.
+func (s *Snapshot) SiblingOf(index string) gitdata.Sibling {
+	return s.overlay.siblingOf(index, s.span.end)
 }

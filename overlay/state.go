@@ -16,6 +16,7 @@ type state struct {
 	cleared bool
 	// claimed counts the pinned nodes that show each workspace inode number.
 	claimed map[uint64]int
+	request *Request
 
 	oldest   int
 	lastID   ID
@@ -63,6 +64,9 @@ func (s *state) apply(r record) (before record) {
 		s.begin(r.mark)
 	case opLabel:
 		s.open.Label = r.mark.opened.Label
+	case opRequest:
+		before, s.request = record{op: opRequest, request: s.request}, r.request
+		return before
 	case opCollect:
 		s.oldest = int(r.id)
 	}
@@ -192,5 +196,8 @@ func (s *state) checkpoint() []byte {
 	e.record(record{op: opCollect, id: ID(s.oldest)})
 	e.record(record{op: opBegin, mark: &mark{opened: s.open, lastID: s.lastID, lastBlob: s.startBlob}})
 	e.records(s.span().rowsOf(s.tables))
+	if s.request != nil {
+		e.record(record{op: opRequest, request: s.request})
+	}
 	return e.buf
 }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"patchfs/internal/journal"
+	"patchfs/internal/durable"
 )
 
 // blobID names a file in the content store. Numbers rise with time.
@@ -223,7 +223,7 @@ func (s *store) sync(extents []extent) error {
 		}
 	}
 	if !named {
-		err = errors.Join(err, journal.SyncPath(s.dir))
+		err = errors.Join(err, durable.Sync(s.dir))
 	}
 	if err != nil {
 		s.mu.Lock()

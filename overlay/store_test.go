@@ -12,14 +12,11 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/tests/harness"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Check
 
 // rig is an overlay over a scratch workspace, with no mount.
 type rig struct {
@@ -54,6 +51,11 @@ func (r *rig) open(name string) Handle {
 	}
 	must(r.t, err)
 	return entry.Handle
+}
+
+func (r *rig) write(h Handle, data []byte, offset int64, options WriteOptions) error {
+	_, err := r.tree.Write(h, data, offset, options)
+	return err
 }
 
 func (r *rig) mark() {
@@ -110,7 +112,7 @@ func TestScatteredWrites(t *testing.T) {
 			case 2:
 				must(t, r.sweep())
 			default:
-				must(t, r.tree.Write(h, data, int64(offset), WriteOptions{}))
+				must(t, r.write(h, data, int64(offset), WriteOptions{}))
 				want = append(want, make([]byte, max(0, offset+len(data)-len(want)))...)
 				copy(want[offset:], data)
 			}
@@ -137,7 +139,7 @@ func TestAppendingCopiesOnce(t *testing.T) {
 	r := newRig(t, map[string][]byte{"log": bytes.Repeat([]byte("a"), size)})
 	h := r.open("log")
 	for range turns {
-		must(t, r.tree.Write(h, []byte("line\n"), 0, WriteOptions{Append: true}))
+		must(t, r.write(h, []byte("line\n"), 0, WriteOptions{Append: true}))
 		r.mark()
 	}
 	if got := r.read("log"); !bytes.Equal(got[size-1:], append([]byte("a"), bytes.Repeat([]byte("line\n"), turns)...)) {
@@ -154,7 +156,7 @@ func TestSweepFreesOnlyWhatNobodyHolds(t *testing.T) {
 	handles := map[string]Handle{}
 	for _, name := range []string{"kept", "open", "closed"} {
 		handles[name] = r.open(name)
-		must(t, r.tree.Write(handles[name], data, 0, WriteOptions{}))
+		must(t, r.write(handles[name], data, 0, WriteOptions{}))
 	}
 	reader := r.Snapshot()
 	must(t, errors.Join(r.tree.Remove(RootHandle, "open", false), r.tree.Remove(RootHandle, "closed", false)))
@@ -209,7 +211,7 @@ func TestSmallFileStaysInFewPieces(t *testing.T) {
 	r := newRig(t, map[string][]byte{"f": []byte("start\n")})
 	h := r.open("f")
 	for range 100 {
-		must(t, r.tree.Write(h, []byte("line\n"), 0, WriteOptions{Append: true}))
+		must(t, r.write(h, []byte("line\n"), 0, WriteOptions{Append: true}))
 		r.mark()
 	}
 	if got := string(r.read("f")); got != "start\n"+strings.Repeat("line\n", 100) {
@@ -225,8 +227,8 @@ func TestSmallFileStaysInFewPieces(t *testing.T) {
 func TestPowerCutKeepsSyncedBytes(t *testing.T) {
 	r := newRig(t, nil)
 	h := r.open("f")
-	must(t, errors.Join(r.tree.Write(h, []byte("synced"), 0, WriteOptions{}), r.tree.Sync(h)))
-	must(t, r.tree.Write(h, []byte("unsynced"), 0, WriteOptions{}))
+	must(t, errors.Join(r.write(h, []byte("synced"), 0, WriteOptions{}), r.tree.Sync(h)))
+	must(t, r.write(h, []byte("unsynced"), 0, WriteOptions{}))
 	pack := r.store.path(r.store.pack)
 	must(t, errors.Join(r.Close(), os.Truncate(pack, int64(len("synced")))))
 	log, err := os.OpenFile(filepath.Join(r.options.Dir, "journal"), os.O_WRONLY, 0)

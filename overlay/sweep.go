@@ -131,6 +131,9 @@ func (o *Overlay) sweep() error {
 	o.tree.freeze()
 	last, j := o.store.seal(), o.janitor
 	current, start, open, live := o.tables.copy(), o.start, o.open.Number, o.tree.orphanExtents()
+	if o.request != nil {
+		live = append(live, extentsOf(o.request.Changes)...)
+	}
 	from := max(j.sweptTurn, o.oldest)
 	o.janitor.dropped = 0
 	o.janitor.resume(&o.state)

@@ -47,12 +47,6 @@ func openWorkspace(path string, hidden func(string) bool) (*workspace, error) {
 	return w, nil
 }
 
-// absent reports whether err means that nothing is at the path. ELOOP comes
-// from a parent that is now a symbolic link.
-func absent(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
-}
-
 func (w *workspace) hides(path string) bool { return w.hidden != nil && path != "." && w.hidden(path) }
 
 // folder is a workspace directory that is opened on first use, so that work on
@@ -92,7 +86,7 @@ func (f *folder) stat(name string, st *unix.Stat_t) (bool, error) {
 	if err == nil {
 		err = unix.Fstatat(fd, name, st, unix.AT_SYMLINK_NOFOLLOW)
 	}
-	if absent(err) {
+	if beneath.IsAbsent(err) {
 		return false, nil
 	}
 	return err == nil, err
@@ -114,7 +108,7 @@ func (f *folder) node(name string) (*Node, error) {
 	if err == nil && n.Mode.IsSymlink() {
 		n.Target, err = beneath.Readlink(fd, name)
 	}
-	if absent(err) {
+	if beneath.IsAbsent(err) {
 		return nil, nil
 	}
 	return n, f.describe(name, err)
@@ -152,7 +146,7 @@ func (w *workspace) list(path string) ([]beneath.Entry, error) {
 		defer beneath.Close(fd)
 		entries, err = beneath.ReadDir(fd)
 	}
-	if err != nil && !absent(err) {
+	if err != nil && !beneath.IsAbsent(err) {
 		return nil, &fs.PathError{Op: "list workspace directory", Path: path, Err: err}
 	}
 	return entries, nil

@@ -23,11 +23,15 @@ type WriteOptions struct {
 	Append bool
 	// DropPrivileges clears the setuid and setgid bits.
 	DropPrivileges bool
+	// Direct says that the bytes went past the kernel's cache.
+	Direct bool
 }
 
-// Write stores data at offset.
-func (t *Tree) Write(h Handle, data []byte, offset int64, options WriteOptions) error {
-	err := t.changeBytes(h, func(in *inode, n *Node) error {
+// Write stores data at offset. outdated says that the kernel may still have the
+// earlier bytes, and must drop them before the writer goes on.
+func (t *Tree) Write(h Handle, data []byte, offset int64, options WriteOptions) (outdated bool, err error) {
+	err = t.changeBytes(h, func(in *inode, n *Node) error {
+		outdated, in.paged = in.paged && options.Direct, in.paged || !options.Direct
 		at := offset
 		if options.Append && at != n.Size {
 			// The file changed under the kernel, which has now cached the bytes in the wrong place.
@@ -52,7 +56,7 @@ func (t *Tree) Write(h Handle, data []byte, offset int64, options WriteOptions) 
 			t.staleInode(in, false)
 		}
 	}
-	return err
+	return outdated, err
 }
 
 // Allocate is fallocate(2).

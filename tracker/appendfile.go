@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/internal/durable"
 )
 
 // appendFile is a file that grows by whole records. Writes are not synced: they
@@ -61,16 +63,8 @@ func (f *appendFile) read(offset, length int64) ([]byte, error) {
 // replace atomically and durably puts a file with the given content at path,
 // and returns it open.
 func replace(path string, content io.Reader) (*appendFile, error) {
-	draft, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
+	if err := durable.Replace(path, content, true); err != nil {
 		return nil, err
-	}
-	_, err = io.Copy(draft, content)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(draft.Name()))
 	}
 	return openAppendFile(path)
 }

@@ -35,6 +35,7 @@ func (t *Tracker) Record(rec delta.Record, diff []byte) (delta.Record, error) {
 	if err = errors.Join(patchedErr, err); err != nil {
 		return rec, fmt.Errorf("record the delta: %w", err)
 	}
+	t.overlay.ForgetRequest(rec.ID)
 	return rec, nil
 }
 

@@ -58,6 +58,8 @@ type DiffOptions struct {
 	// Paths limits the diff to these files and directories. A rename is included
 	// by either name. An ignored path that is named here is shown.
 	Paths []string
+	// inMount leaves out what the mount hides.
+	inMount bool
 }
 
 // Summary describes a diff for programs.
@@ -92,7 +94,7 @@ func (t *Tracker) DiffOfTurn(n int) ([]byte, error) { return t.cachedDiff(new(re
 func (t *Tracker) cachedDiff(r *report, span Range) ([]byte, error) {
 	return t.cached(r, func(snapshot *overlay.Snapshot) ([]byte, error) {
 		var text bytes.Buffer
-		_, err := t.diff(&text, snapshot, DiffOptions{Range: span})
+		_, err := t.diff(&text, snapshot, DiffOptions{Range: span, inMount: true})
 		return text.Bytes(), err
 	})
 }
@@ -126,6 +128,9 @@ func (t *Tracker) diff(w io.Writer, snapshot *overlay.Snapshot, opts DiffOptions
 	r, err := t.review(snapshot, opts.Range)
 	if err != nil {
 		return Summary{}, err
+	}
+	if opts.inMount {
+		r.changes = t.overlay.Visible(r.changes)
 	}
 	pairs, folded, err := r.shown(opts.All, opts.Paths)
 	if err != nil {

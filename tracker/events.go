@@ -42,7 +42,7 @@ type Event struct {
 	Changes json.RawMessage `json:"changes,omitempty"`
 	// Kind and Label describe a new turn.
 	Kind  overlay.Kind `json:"kind,omitempty"`
-	Label string       `json:"label,omitempty"`
+	Label delta.Text   `json:"label,omitempty"`
 	// Open counts the requests that have begun and not ended. Emit sets it, so
 	// that recovery reads back only to the last event without one.
 	Open int `json:"open,omitempty"`
@@ -63,7 +63,7 @@ func (t *Tracker) Emit(event Event) error {
 // commands do so themselves. The entry stands even if the event cannot be
 // written, so no error is reported.
 func (t *Tracker) Announce(entry overlay.Turn) {
-	_ = t.Emit(Event{Type: EventTurn, Turn: entry.Number, Kind: entry.Kind, Label: entry.Label})
+	_ = t.Emit(Event{Type: EventTurn, Turn: entry.Number, Kind: entry.Kind, Label: delta.Text(entry.Label)})
 }
 
 // EventsSize returns the length of the event log. It only grows, except in GC.
@@ -202,8 +202,8 @@ func (l *eventLog) dropBefore(turn int) error {
 	return nil
 }
 
-// endUnfinished gives each request that a dead daemon left open its end, and an
-// aborted delta unless it got as far as recording one.
+// endUnfinished gives each request that a dead daemon left open its end, and a
+// delta unless it got as far as recording one.
 func (t *Tracker) endUnfinished() error {
 	begun, err := t.events.unfinished()
 	if err != nil {
@@ -213,11 +213,7 @@ func (t *Tracker) endUnfinished() error {
 	for _, begin := range begun {
 		rec, found := t.recordedSince(begin)
 		if !found {
-			rec, err = t.Record(delta.Record{
-				ID: begin.ID, Turn: begin.Turn, Status: delta.Aborted,
-				Error: "patchfs stopped before it recorded a result; read .turn/diff, and send the patch again if it is not there",
-			}, nil)
-			if err != nil {
+			if rec, err = t.Record(t.outcomeOf(begin)); err != nil {
 				return err
 			}
 		}
@@ -225,7 +221,24 @@ func (t *Tracker) endUnfinished() error {
 			return err
 		}
 	}
+	if request := t.overlay.LastRequest(); request != nil {
+		t.overlay.ForgetRequest(request.ID)
+	}
 	return nil
+}
+
+// outcomeOf works out the delta of a request that has none.
+func (t *Tracker) outcomeOf(begin Event) (rec delta.Record, diff []byte) {
+	request := t.overlay.LastRequest()
+	if request == nil || request.ID != begin.ID {
+		return delta.Record{
+			ID: begin.ID, Turn: begin.Turn, Status: delta.Aborted,
+			Error: "patchfs stopped before it applied the patch; send it again",
+		}, nil
+	}
+	rec = delta.Record{ID: request.ID, Turn: request.Turn, Status: delta.Applied, Warnings: request.Warnings}
+	rec.Changes, diff, rec.Exact = delta.Describe(t.Files(request.Changes))
+	return rec, diff
 }
 
 func (t *Tracker) recordedSince(begin Event) (delta.Record, bool) {

@@ -9,6 +9,7 @@ import (
 
 	"patchfs/delta"
 	"patchfs/overlay"
+	"patchfs/tests/harness"
 )
 
 // fixture is a tracker over an unmounted overlay.
@@ -18,12 +19,7 @@ type fixture struct {
 	dir string
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = harness.Check
 
 // newFixture makes the workspace with a shell script.
 func newFixture(t testing.TB, script string) *fixture {

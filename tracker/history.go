@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"patchfs/delta"
+	"patchfs/internal/gitdata"
 	"patchfs/overlay"
 )
 
@@ -148,7 +149,10 @@ func (t *Tracker) lastCommit() (commit overlay.Turn, ok bool, err error) {
 
 func (t *Tracker) changedIn(snapshot *overlay.Snapshot, turn int) (bool, error) {
 	changes, err := snapshot.Between(turn-1, turn)
-	return slices.ContainsFunc(changes, t.differs), err
+	return slices.ContainsFunc(changes, func(c overlay.Change) bool {
+		// One of git's directories comes back by itself when the owner's git uses it.
+		return t.differs(c) && (!isDir(c) || classOf(c) != gitdata.Data)
+	}), err
 }
 
 // Discard drops the uncommitted changes at or below the paths, or all of them

@@ -90,7 +90,7 @@ func (t *Tracker) appendIdentity(out []byte, path string, n *overlay.Node) []byt
 		return append(out, 0)
 	}
 	if gitdata.IsIndex(path) {
-		if index, err := t.index(n); err == nil {
+		if index, err := t.index(path, n); err == nil {
 			return append(append(out, 1), index.Digest[:]...)
 		}
 	}

@@ -69,7 +69,7 @@ func (s state) Index(name string) (*gitdata.Index, error) {
 	if n == nil {
 		return nil, nil
 	}
-	return s.tracker.index(n)
+	return s.tracker.index(name, n)
 }
 
 func (t *Tracker) read(n *overlay.Node) ([]byte, error) {
@@ -83,7 +83,7 @@ func (t *Tracker) read(n *overlay.Node) ([]byte, error) {
 const maxIndex = 1 << 30
 
 // index parses a git index, or returns what an earlier call parsed.
-func (t *Tracker) index(n *overlay.Node) (*gitdata.Index, error) {
+func (t *Tracker) index(name string, n *overlay.Node) (*gitdata.Index, error) {
 	if !n.IsRegular() || n.Size > maxIndex {
 		return nil, errors.New("not a git index")
 	}
@@ -93,7 +93,14 @@ func (t *Tracker) index(n *overlay.Node) (*gitdata.Index, error) {
 		if err != nil {
 			return nil, err
 		}
-		parsed.index, parsed.err = gitdata.ParseIndex(data)
+		parsed.index, parsed.err = gitdata.ParseIndex(data, func(sibling string) []byte {
+			if path.IsAbs(name) {
+				return gitdata.OnDisk(name)(sibling)
+			}
+			snapshot := t.overlay.Snapshot()
+			defer snapshot.Release()
+			return snapshot.SiblingOf(name)(sibling)
+		})
 		t.caches.indexes.Add(keyOf(n), parsed)
 	}
 	return parsed.index, parsed.err
@@ -102,9 +109,12 @@ func (t *Tracker) index(n *overlay.Node) (*gitdata.Index, error) {
 // differs reports whether c is a real change: not times alone, the same bytes
 // again, or an index that git only refreshed. What cannot be compared differs.
 func (t *Tracker) differs(c overlay.Change) bool {
+	if c.Old == nil && c.New.IsRegular() && gitdata.IsSharedIndex(c.Path) {
+		return false
+	}
 	if c.Old.IsRegular() && c.New.IsRegular() && gitdata.IsIndex(c.Path) {
-		before, oldErr := t.index(c.Old)
-		after, newErr := t.index(c.New)
+		before, oldErr := t.index(c.Path, c.Old)
+		after, newErr := t.index(c.Path, c.New)
 		if oldErr == nil && newErr == nil {
 			return before.Digest != after.Digest
 		}

@@ -63,6 +63,8 @@ type Fold struct {
 type StatusOptions struct {
 	// All lists ignored paths one by one, as changes.
 	All bool
+	// inMount leaves out what the mount hides.
+	inMount bool
 }
 
 // Status reports everything uncommitted, from one snapshot.
@@ -75,7 +77,7 @@ func (t *Tracker) Status(opts StatusOptions) (*Status, error) {
 // StatusText returns the text of the status. The caller must not change the bytes.
 func (t *Tracker) StatusText() ([]byte, error) {
 	return t.cached(&t.caches.statusText, func(snapshot *overlay.Snapshot) ([]byte, error) {
-		status, err := t.status(snapshot, StatusOptions{})
+		status, err := t.status(snapshot, StatusOptions{inMount: true})
 		if err != nil {
 			return nil, err
 		}
@@ -90,6 +92,9 @@ func (t *Tracker) status(snapshot *overlay.Snapshot, opts StatusOptions) (*Statu
 	r, err := t.reviewUncommitted(snapshot)
 	if err != nil {
 		return nil, err
+	}
+	if opts.inMount {
+		r.changes = t.overlay.Visible(r.changes)
 	}
 	uncommitted := t.pendingOf(r.changes)
 	var visible []overlay.Change

@@ -119,3 +119,36 @@ func TestEveryBeginGetsOneEnd(t *testing.T) {
 		t.Errorf("got %q, want %q", ends, want)
 	}
 }
+
+func TestPatchAppliedJustBeforeACrashGetsItsDelta(t *testing.T) {
+	for _, compacted := range []bool{false, true} {
+		f := newFixture(t, "echo old > a")
+		must(t, f.Emit(Event{Type: EventBegin, ID: "waiting"}))
+		must(t, f.Emit(Event{Type: EventBegin, ID: "applied"}))
+		f.edit(write("a", "new\n"), func(tx *overlay.Tx) error {
+			tx.SetRequest("applied", []string{"a warning"})
+			return nil
+		})
+		f.edit(write("a", "later\n"))
+		if compacted {
+			must(t, f.overlay.GC(0))
+		}
+		f.reopen()
+		f.reopen()
+
+		rec, found, err := f.DeltaByID("applied")
+		must(t, err)
+		if !found || rec.Status != delta.Applied || !rec.Exact || len(rec.Changes) != 1 || !slices.Equal(rec.Warnings, []string{"a warning"}) {
+			t.Fatalf("got %+v", rec)
+		}
+		if diff := f.text(f.DeltaDiff(rec.Seq)); !strings.HasSuffix(diff, "-old\n+new\n") {
+			t.Errorf("its diff is\n%s", diff)
+		}
+		if other, err := f.Delta(1); err != nil || other.ID != "waiting" || other.Status != delta.Aborted {
+			t.Errorf("the request that changed nothing: %+v, %v", other, err)
+		}
+		if _, last := f.Deltas(); last != 2 {
+			t.Errorf("there are %d deltas", last)
+		}
+	}
+}

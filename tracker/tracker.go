@@ -41,7 +41,8 @@ type Tracker struct {
 }
 
 // Open returns the tracker of o. Requests that a killed daemon left unfinished
-// are recorded as aborted. The caller must hold o open until Close.
+// are recorded as applied or aborted, whichever they were.
+// The caller must hold o open until Close.
 func Open(o *overlay.Overlay, opts Options) (_ *Tracker, err error) {
 	t := &Tracker{overlay: o, workspace: opts.Workspace, caches: newCaches()}
 	defer func() {

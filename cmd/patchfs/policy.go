@@ -180,11 +180,12 @@ func (a *app) warnOfMissingWritable(entry *state.Entry) {
 
 func (a *app) warnOfTrackedHidden(entry *state.Entry) {
 	hidden := entry.Policy.HiddenFunc()
-	data, err := os.ReadFile(filepath.Join(entry.Workspace, ".git", "index"))
+	file := filepath.Join(entry.Workspace, ".git", "index")
+	data, err := os.ReadFile(file)
 	if err != nil || hidden(".git/objects") {
 		return // the mount shows no repository
 	}
-	index, err := gitdata.ParseIndex(data)
+	index, err := gitdata.ParseIndex(data, gitdata.OnDisk(file))
 	if err != nil {
 		a.notef("warning: cannot tell whether git tracks a hidden file (%v); if it does, .git still holds it", err)
 		return

@@ -100,7 +100,7 @@ func isStateFile(name string) bool {
 		"BISECT_HEAD", "BISECT_LOG", "BISECT_START", "BISECT_EXPECTED_REV", "BISECT_ANCESTORS_OK":
 		return true
 	}
-	hash, shared := strings.CutPrefix(name, "sharedindex.")
+	hash, shared := strings.CutPrefix(name, sharedIndexPrefix)
 	return shared && isHex(hash)
 }
 

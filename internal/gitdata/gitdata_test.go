@@ -52,7 +52,7 @@ func (d disk) Index(name string) (*Index, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return ParseIndex(data)
+	return ParseIndex(data, OnDisk(d.path(name)))
 }
 
 func (d disk) files(t *testing.T) (names []string) {
@@ -107,32 +107,55 @@ func TestEverydayGitWritesOnlyData(t *testing.T) {
 
 func TestSameStage(t *testing.T) {
 	for name, setup := range map[string]string{
-		"version 2": ":",
-		"version 4": "git update-index --index-version 4",
-		"sparse":    "git sparse-checkout set --cone --sparse-index kept",
+		"version 2":       ":",
+		"version 4":       "git update-index --index-version 4",
+		"sparse":          "git sparse-checkout set --cone --sparse-index kept",
+		"split":           "git update-index --split-index",
+		"split version 4": "git update-index --index-version 4 --split-index",
 	} {
-		t.Run(name, func(t *testing.T) {
-			dir := disk(t.TempDir())
-			after := func(script string) []byte {
-				sh(t, string(dir), script)
-				return dir.ReadFile(".git/index")
-			}
-			first := after("git init -q; mkdir kept other; echo 1 | tee a kept/b other/c; git add .; git commit -qm 1;" + setup)
-			refreshed := after("touch -d 2001-01-01 a; git status")
-			if slices.Equal(first, refreshed) || !SameStage(first, refreshed) {
-				t.Error("a refresh should change the bytes and not the stage")
-			}
-			if !SameStage(first, append(refreshed[:len(refreshed)-20:len(refreshed)-20], make([]byte, 20)...)) {
-				t.Error("an index without a checksum should be read")
-			}
-			for _, script := range []string{"chmod +x a; git add a", "echo 2 > a; git add a", "touch n; git add -N n", "git add n"} {
-				if before := after(":"); SameStage(before, after(script)) {
-					t.Errorf("%s changes the stage", script)
+		for format, hashSize := range map[string]int{"sha1": 20, "sha256": 32} {
+			t.Run(name+" "+format, func(t *testing.T) {
+				dir := disk(t.TempDir())
+				sibling := OnDisk(dir.path(".git/index"))
+				after := func(script string) []byte {
+					sh(t, string(dir), script)
+					data := dir.ReadFile(".git/index")
+					index, err := ParseIndex(data, sibling)
+					if err != nil {
+						t.Fatalf("after %s: %v", script, err)
+					}
+					if got, want := slices.Collect(index.Paths()), strings.Fields(sh(t, string(dir), "git ls-files --sparse")); !slices.Equal(got, want) {
+						t.Errorf("after %s: got %q, git says %q", script, got, want)
+					}
+					return data
 				}
-			}
-		})
+				first := after("git init -q --object-format=" + format + `; git config splitIndex.maxPercentChange 100
+					mkdir kept other; echo 1 | tee a kept/{100..400} kept/$(printf %0200d 0) other/c
+					touch -d 2000-01-01 a kept/*; git add .; git commit -qm 1;` + setup)
+				refreshed := after("touch -d 2001-01-01 a kept/[23]*; git status")
+				if slices.Equal(first, refreshed) || !SameStage(first, refreshed, sibling) {
+					t.Error("a refresh should change the bytes and not the stage")
+				}
+				if !SameStage(first, slices.Concat(refreshed[:len(refreshed)-hashSize], make([]byte, hashSize)), sibling) {
+					t.Error("an index without a checksum should be read")
+				}
+				for size := 0; size < len(refreshed)-hashSize; size += 97 {
+					if SameStage(first, refreshed[:size], sibling) {
+						t.Errorf("an index cut to %d bytes stages the same", size)
+					}
+				}
+				before := refreshed
+				for _, script := range []string{"chmod +x a; git add a", "echo 2 > a; git add a", "touch n; git add -N n", "git add n", "git rm -q kept/[12]*"} {
+					next := after(script)
+					if SameStage(before, next, sibling) {
+						t.Errorf("%s changes the stage", script)
+					}
+					before = next
+				}
+			})
+		}
 	}
-	if SameStage([]byte("DIRC one"), []byte("DIRC two")) {
+	if SameStage([]byte("DIRC one"), []byte("DIRC two"), nil) {
 		t.Error("two damaged files stage the same")
 	}
 }
@@ -178,8 +201,8 @@ func TestViewOfNestedRepositories(t *testing.T) {
 	if got := folded(t, dir+"/project"); !slices.Equal(got, []string{"out"}) {
 		t.Errorf("a workspace that is itself ignored folds %q", got)
 	}
-	sh(t, string(dir), "git add .gitignore; git update-index --split-index")
+	sh(t, string(dir), "git add .gitignore; git update-index --split-index; rm .git/sharedindex.*")
 	if got := NewView(dir, string(dir)).Tracking("x.log"); got != Unknown {
-		t.Errorf("a split index gives %d", got)
+		t.Errorf("a damaged index gives %d", got)
 	}
 }

@@ -2,15 +2,21 @@ package gitdata
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
-	"fmt"
 	"iter"
+	"os"
+	"path"
 	"slices"
-
-	"github.com/go-git/go-git/v5/plumbing/format/index"
+	"strings"
 )
+
+const sharedIndexPrefix = "sharedindex."
+
+var errIndex = errors.New("the git index is damaged, or in an unknown format")
 
 // Index is what an index file stages, without the cached file times that
 // `git status` refreshes.
@@ -21,37 +27,54 @@ type Index struct {
 	names []string
 }
 
-// ParseIndex reads an index file. It fails on a split index and on that of a
-// SHA-256 repository.
-func ParseIndex(data []byte) (*Index, error) {
-	var decoded index.Index
-	err := index.NewDecoder(bytes.NewReader(data)).Decode(&decoded)
-	// The decoder has read every entry by the time it meets the mark of a sparse
-	// index, or the zeros that index.skipHash leaves in place of a checksum.
-	sparse := errors.Is(err, index.ErrUnknownExtension) && bytes.Contains(data, []byte("sdir\x00\x00\x00\x00"))
-	unhashed := errors.Is(err, index.ErrInvalidChecksum) && bytes.HasSuffix(data, make([]byte, 20))
-	if err != nil && !sparse && !unhashed {
-		return nil, fmt.Errorf("read git index: %w", err)
+// Sibling reads a file in an index's own directory, or returns nil. A split
+// index keeps most of its entries in one.
+type Sibling func(name string) []byte
+
+// OnDisk is the Sibling of the index file at a real path.
+func OnDisk(index string) Sibling {
+	return func(name string) []byte {
+		data, _ := os.ReadFile(path.Join(path.Dir(index), name))
+		return data
 	}
-	parsed := &Index{names: make([]string, len(decoded.Entries))}
+}
+
+// ParseIndex reads an index file.
+func ParseIndex(data []byte, sibling Sibling) (*Index, error) {
+	file, err := decodeIndex(data)
+	if err != nil {
+		return nil, err
+	}
+	entries := file.entries
+	if len(file.link) >= file.hashSize && !isZero(file.link[:file.hashSize]) {
+		shared, err := decodeIndex(sibling(sharedIndexPrefix + hex.EncodeToString(file.link[:file.hashSize])))
+		if err != nil {
+			return nil, err
+		}
+		if entries, err = file.over(shared.entries); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(entries, func(a, b indexEntry) int {
+		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.flags, b.flags))
+	})
+	parsed := &Index{names: make([]string, len(entries))}
 	hash := sha256.New()
 	var staged []byte
-	for i, entry := range decoded.Entries {
-		parsed.names[i] = entry.Name
-		staged = append(append(staged[:0], entry.Name...), 0, byte(entry.Stage), flag(entry.IntentToAdd), flag(entry.SkipWorktree))
-		staged = binary.BigEndian.AppendUint32(append(staged, entry.Hash[:]...), uint32(entry.Mode))
-		hash.Write(staged)
+	for i, entry := range entries {
+		parsed.names[i] = entry.name
+		staged = append(append(append(staged[:0], entry.name...), 0), entry.object...)
+		hash.Write(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(staged, entry.mode), entry.flags))
 	}
 	hash.Sum(parsed.Digest[:0])
-	slices.Sort(parsed.names)
 	return parsed, nil
 }
 
-func flag(set bool) byte {
-	if set {
-		return 1
-	}
-	return 0
+// IsSharedIndex reports whether name is the larger part of a split index. It is
+// named after its content, and stages nothing until an index refers to it.
+func IsSharedIndex(name string) bool {
+	dir, base := path.Split(name)
+	return strings.HasPrefix(base, sharedIndexPrefix) && isStateFile(base) && IsIndex(dir+"index")
 }
 
 // Tracks reports whether the index has an entry for name, a path from the top
@@ -66,11 +89,11 @@ func (x *Index) Paths() iter.Seq[string] { return slices.Values(x.names) }
 
 // SameStage reports whether two index files stage the same things. Files that
 // cannot be parsed do so only if their bytes are equal.
-func SameStage(a, b []byte) bool {
+func SameStage(a, b []byte, sibling Sibling) bool {
 	if bytes.Equal(a, b) {
 		return true
 	}
-	x, errA := ParseIndex(a)
-	y, errB := ParseIndex(b)
+	x, errA := ParseIndex(a, sibling)
+	y, errB := ParseIndex(b, sibling)
 	return errA == nil && errB == nil && x.Digest == y.Digest
 }

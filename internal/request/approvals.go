@@ -106,7 +106,7 @@ func (j *job) askOwner(ctx context.Context, shown delta.Record, reason string) e
 	}}
 	j.pipeline.waiters.add(w)
 	defer j.pipeline.waiters.take(w.ID)
-	j.emit(tracker.Event{Type: eventWaiting, Label: reason})
+	j.emit(tracker.Event{Type: eventWaiting, Label: delta.Text(reason)})
 	select {
 	case decision := <-w.decision:
 		return decision

@@ -80,6 +80,7 @@ func (j *job) transact(cleared *proposal) (patchctl.Result, *proposal, error) {
 			}
 		}
 		turn = tx.Turn()
+		tx.SetRequest(j.ID, action.Warnings)
 		tx.SetCreator(j.caller.UID, j.caller.GID, j.umask(action))
 		return takeSteps(tx, action.Steps)
 	})
@@ -116,7 +117,7 @@ func (j *job) report(held *proposal) patchctl.Result {
 // It holds no lock that another patch needs.
 func (j *job) review(held *proposal) (err error) {
 	p := j.pipeline
-	ctx, cancel := j.caller.Watch(p.stopping)
+	ctx, cancel := j.caller.Watch(j.wanted)
 	defer cancel()
 	shown := held.shown
 	shown.ID = j.ID

@@ -59,12 +59,23 @@ func (p *Pipeline) DeltaJSON(seq int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return encodeLine(withLists(record)), nil
+	return encodeLine(record.WithLists()), nil
 }
 
 // DeltaDiff is one delta's diff.
 func (p *Pipeline) DeltaDiff(seq int) ([]byte, error) {
-	return read(p, func() ([]byte, error) { return p.Tracker.DeltaDiff(seq) })
+	return read(p, func() ([]byte, error) {
+		record, err := p.Tracker.Delta(seq)
+		if err != nil {
+			return nil, err
+		}
+		for _, change := range record.Changes {
+			if p.Overlay.Hides(string(change.Path)) || change.To != "" && p.Overlay.Hides(string(change.To)) {
+				return []byte("# withheld: this patch touched a path that has been hidden since\n"), nil
+			}
+		}
+		return p.Tracker.DeltaDiff(seq)
+	})
 }
 
 // Turns gives the numbers of the turns that are kept, the open one included.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"patchfs/delta"
+	"patchfs/internal/beneath"
 )
 
 const text = "1\n2\n3\n4\n5\n"
@@ -398,7 +399,7 @@ func TestSavedCommitsAreDropped(t *testing.T) {
 	f.mustUncommit()
 	f.expectTree(files{"f": "v1"})
 	check(t, f.Forget(t.Context(), f.Name))
-	expectEqual(t, "the saved directory is gone", true, absent(unix.Access(f.SavedDir(f.Name), unix.F_OK)))
+	expectEqual(t, "the saved directory is gone", true, beneath.IsAbsent(unix.Access(f.SavedDir(f.Name), unix.F_OK)))
 }
 
 func TestIsScratch(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"patchfs/overlay"
+	"patchfs/tests/harness"
 )
 
 // files describes a tree. A name that ends in "/" is an empty directory, and
@@ -29,12 +30,7 @@ type fixture struct {
 	dir string
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = harness.Check
 
 func newFixture(t *testing.T, initial files) *fixture {
 	t.Helper()

@@ -66,7 +66,7 @@ func (t *tree) flush(u *unsynced) error {
 
 func (t *tree) syncFile(name string) error {
 	file, err := t.open(name)
-	if absent(err) {
+	if beneath.IsAbsent(err) {
 		return nil
 	} else if err != nil {
 		return err
@@ -77,7 +77,7 @@ func (t *tree) syncFile(name string) error {
 
 func (t *tree) syncDir(name string, how func(fd int) error) error {
 	fd, err := beneath.Open(t.root, name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
-	if absent(err) {
+	if beneath.IsAbsent(err) {
 		return nil
 	} else if err != nil {
 		return t.fail("sync", name, err)

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"bytes"
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -39,6 +40,9 @@ const (
 // splitGitPath returns the role of a path of git data, the git directory that
 // it belongs to, and its name in there.
 func splitGitPath(name string) (role gitRole, gitDir, inside string) {
+	if gitdata.IsSharedIndex(name) {
+		return roleObject, path.Dir(name), path.Base(name)
+	}
 	gitDir = gitdata.Dir(name)
 	parts := strings.Split(strings.TrimPrefix(name[len(gitDir):], "/"), "/")
 	for i, part := range parts {
@@ -168,4 +172,16 @@ func gitAdvice(conflicts []Note, uncommitting bool) string {
 		return ""
 	}
 	return " `patchfs commit --no-git` lands the files without git's own data."
+}
+
+// siblingOf reads the files beside an index, from whichever side has them.
+func (p *plan) siblingOf(index *slot) gitdata.Sibling {
+	return func(name string) []byte {
+		name = path.Join(path.Dir(index.real), name)
+		data, err := p.work.readFile(name)
+		if s := p.byReal[name]; err != nil && s != nil {
+			data, _ = p.bytesOf(cmp.Or(s.ours, s.base))
+		}
+		return data
+	}
 }

@@ -3,6 +3,7 @@ package commit
 import (
 	"path"
 
+	"patchfs/internal/beneath"
 	"patchfs/internal/gitdata"
 	"patchfs/overlay"
 )
@@ -40,7 +41,7 @@ func spareUsedObjects(work *tree, changes []overlay.Change, since overlay.Time) 
 // or an index that the uncommit checks anyway.
 func writtenSince(work *tree, dir string, since overlay.Time, reversed map[string]overlay.Change) (bool, error) {
 	entries, err := work.list(dir)
-	if absent(err) {
+	if beneath.IsAbsent(err) {
 		return false, nil
 	}
 	for _, entry := range entries {

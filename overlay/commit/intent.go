@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"patchfs/internal/beneath"
 	"patchfs/overlay"
 )
 
@@ -105,7 +106,7 @@ func storeAt[T any](state *tree, name string, value *T, dirty *unsynced) error {
 // loadFrom returns nil if there is no such file.
 func loadFrom[T any](state *tree, name string) (*T, error) {
 	file, err := state.open(name)
-	if absent(err) {
+	if beneath.IsAbsent(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

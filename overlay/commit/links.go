@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"patchfs/internal/beneath"
 	"patchfs/internal/gitdata"
 )
 
@@ -60,7 +61,7 @@ func (l linkSearch) walk(dir string) {
 		return
 	}
 	entries, err := l.work.list(dir)
-	if !absent(err) && !errors.Is(err, os.ErrPermission) {
+	if !beneath.IsAbsent(err) && !errors.Is(err, os.ErrPermission) {
 		l.check(err)
 	}
 	for _, entry := range entries {

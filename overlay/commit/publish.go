@@ -5,6 +5,8 @@ import (
 	"path"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/internal/beneath"
 )
 
 const (
@@ -23,7 +25,7 @@ func raced(name, reason string) error { return &raceError{note(name, reason)} }
 
 // asRace recognises the errors that only someone else's change explains.
 func asRace(name string, err error) error {
-	if absent(err) || errors.Is(err, unix.EEXIST) {
+	if beneath.IsAbsent(err) || errors.Is(err, unix.EEXIST) {
 		return raced(name, reasonRaced)
 	}
 	return err

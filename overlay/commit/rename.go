@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/internal/beneath"
 )
 
 // parkedSuffix names the third place that an exchange needs on a filesystem
@@ -20,7 +22,7 @@ func (t *tree) move(from, to string) error {
 		// The filesystem lacks the flag, so looking first has to do.
 		if _, err := statAt(to); err == nil {
 			return unix.EEXIST
-		} else if !absent(err) {
+		} else if !beneath.IsAbsent(err) {
 			return err
 		}
 		return t.disk.rename(from, to, 0)

@@ -19,7 +19,7 @@ const (
 	conflictAttrs       = "had its mode, owner or attributes changed on both sides"
 	conflictTheyDeleted = "is to be changed, but was deleted in the workspace"
 	conflictWeDeleted   = "is to be deleted, but was changed in the workspace"
-	conflictGone        = "was moved or copied from a workspace file that has changed or gone since; discard it"
+	conflictGone        = "takes its content from a workspace file that has changed or gone since; discard it"
 )
 
 // resolveFiles decides every name that is to hold something other than a
@@ -306,7 +306,7 @@ func (p *plan) weEdited(input *slot, ours *overlay.Node) bool {
 	if !same && gitdata.IsIndex(input.real) {
 		before, haveBefore := p.bytesOf(base)
 		after, haveAfter := p.bytesOf(ours)
-		same = haveBefore && haveAfter && gitdata.SameStage(before, after)
+		same = haveBefore && haveAfter && gitdata.SameStage(before, after, p.siblingOf(input))
 	}
 	return !same
 }
@@ -341,5 +341,5 @@ func (p *plan) holds(s *slot, n *overlay.Node) bool {
 	}
 	kept, haveKept := p.bytesOf(n)
 	current, haveCurrent := p.bytesAt(s)
-	return haveKept && haveCurrent && gitdata.SameStage(kept, current)
+	return haveKept && haveCurrent && gitdata.SameStage(kept, current, p.siblingOf(s))
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/internal/beneath"
 )
 
 // A rollback reverses whichever steps took effect. It works from what it finds
@@ -177,7 +179,7 @@ func (w *rollback) prune(name string, m *mark) (gone bool, err error) {
 // since, the two are joined; what the owner made always keeps its place.
 func (w *rollback) putBack(from, to string) error {
 	err := w.move(from, to)
-	if absent(err) {
+	if beneath.IsAbsent(err) {
 		return w.rescue(from, to)
 	} else if !errors.Is(err, unix.EEXIST) {
 		return err

@@ -11,6 +11,7 @@ const (
 	syncedMarkers  = "has conflict markers; resolve them in the mount"
 	syncedRestored = "was deleted in the mount, and is back because the workspace has changed it"
 	syncedReadded  = "was deleted in the workspace, and is now a new file in the mount"
+	syncedGone     = "was deleted in the workspace, and the overlay had only its name or attributes, so it is gone"
 	syncedUnsolved = "; `patchfs discard` it, or `patchfs commit --force`"
 )
 
@@ -88,6 +89,9 @@ func (r *rebase) triage(s *slot) {
 		} else if s.result != nil && s.result.markers > 0 {
 			report(syncedMarkers)
 		}
+	case s.conflict == conflictGone && s.input.found == nil && !s.base.IsDir():
+		r.dropped[s] = true
+		report(syncedGone)
 	case !inGit && s.conflict == conflictTheyDeleted:
 		report(syncedReadded)
 	case !inGit && s.ours == nil && r.restore(s):

@@ -39,11 +39,6 @@ func (t *tree) fail(action, name string, err error) error {
 	return fmt.Errorf("cannot %s %q: %w", action, path.Join(t.name, name), err)
 }
 
-// absent reports whether err says that a path leads to nothing.
-func absent(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
-}
-
 func (t *tree) at(name string, use func(place) error) error {
 	dir, base := path.Split(name)
 	if dir == "" {
@@ -128,7 +123,7 @@ func (t *tree) look(name string, how func(place) (*sighting, error)) (seen *sigh
 		seen, err = how(at)
 		return err
 	})
-	if absent(err) {
+	if beneath.IsAbsent(err) {
 		return nil, nil
 	}
 	return seen, t.fail("examine", name, err)
@@ -219,7 +214,7 @@ func (t *tree) setAttrs(name string, have, want attrs) error {
 
 func (t *tree) remove(name string, isDir bool) error {
 	err := t.at(name, func(at place) error { return t.disk.remove(at, isDir) })
-	if absent(err) {
+	if beneath.IsAbsent(err) {
 		return nil
 	}
 	return t.fail("remove", name, err)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"patchfs/internal/beneath"
 	"patchfs/overlay"
 )
 
@@ -78,7 +79,7 @@ func (t Target) refuseHidden(changes []overlay.Change) error {
 // Prune drops the saved files of commits that the overlay no longer remembers.
 // Call it after the overlay's GC.
 func (t Target) Prune(ctx context.Context) error {
-	if absent(unix.Access(t.SavedDir(t.Name), unix.F_OK)) {
+	if beneath.IsAbsent(unix.Access(t.SavedDir(t.Name), unix.F_OK)) {
 		return nil
 	}
 	s, err := t.lock(ctx)

@@ -12,6 +12,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/internal/beneath"
+	"patchfs/internal/durable"
 )
 
 // Workspace is a real directory, and where the records of its commits are kept.
@@ -62,7 +65,7 @@ func (w Workspace) SavedDir(name string) string { return filepath.Join(w.home(),
 // whichever overlay, and waits for one that is running. When there is neither
 // it costs one system call.
 func (w Workspace) Recover(ctx context.Context) (Recovery, error) {
-	if absent(unix.Access(filepath.Join(w.home(), activeDir), unix.F_OK)) {
+	if beneath.IsAbsent(unix.Access(filepath.Join(w.home(), activeDir), unix.F_OK)) {
 		return Recovery{}, nil
 	}
 	s, err := w.lock(ctx)
@@ -75,7 +78,7 @@ func (w Workspace) Recover(ctx context.Context) (Recovery, error) {
 
 // Forget drops what the named overlay has saved for uncommit.
 func (w Workspace) Forget(ctx context.Context, name string) error {
-	if absent(unix.Access(w.SavedDir(name), unix.F_OK)) {
+	if beneath.IsAbsent(unix.Access(w.SavedDir(name), unix.F_OK)) {
 		return nil
 	}
 	s, err := w.lock(ctx)
@@ -114,7 +117,7 @@ func (w Workspace) lock(ctx context.Context) (_ *session, err error) {
 		return nil, err
 	}
 	// A workspace that is not there, such as an unplugged disk, is recovered when it is back.
-	if s.work, s.missing = openTree(w.Root, d); absent(s.missing) {
+	if s.work, s.missing = openTree(w.Root, d); beneath.IsAbsent(s.missing) {
 		return s, nil
 	} else if s.missing != nil {
 		return nil, s.missing
@@ -126,20 +129,14 @@ func (w Workspace) lock(ctx context.Context) (_ *session, err error) {
 }
 
 func (w Workspace) openHome(d disk) (*tree, error) {
-	if home, err := openTree(w.home(), d); !absent(err) {
+	if home, err := openTree(w.home(), d); !beneath.IsAbsent(err) {
 		return home, err
 	}
 	if err := os.MkdirAll(w.home(), 0o700); err != nil {
 		return nil, err
 	}
-	for _, name := range []string{w.StateDir, filepath.Dir(w.StateDir)} {
-		dir, err := os.Open(name)
-		if err != nil {
-			return nil, err
-		}
-		if err := errors.Join(dir.Sync(), dir.Close()); err != nil {
-			return nil, err
-		}
+	if err := durable.Sync(w.StateDir, filepath.Dir(w.StateDir)); err != nil {
+		return nil, err
 	}
 	return openTree(w.home(), d)
 }
