@@ -33,6 +33,8 @@ type directory struct {
 	children map[string]*inode
 	// listing is kept while a reader pages through it.
 	listing []listed
+	// unfetched holds the names that a sweep has yet to prefetch.
+	unfetched []string
 }
 
 // inodeExtra holds what most files do not need.
@@ -245,6 +247,7 @@ func (t *Tree) staleName(at place) {
 
 // staleInode notes that an inode's attributes and content have changed.
 func (t *Tree) staleInode(in *inode, wake bool) {
+	t.revokePrefetch(in)
 	if in.dir != nil {
 		in.dir.listing = nil
 	}

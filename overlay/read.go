@@ -20,7 +20,7 @@ func (t *Tree) reading(h Handle, use func(stored *Node, origin string) error) er
 		t.unlock()
 		return err
 	}
-	in.paged = true
+	t.page(in)
 	n, origin := in.node, ""
 	if n == nil || n.Borrowed {
 		n, origin = nil, in.origin()
@@ -45,6 +45,31 @@ func (t *Tree) Read(h Handle, buf []byte, offset int64) (read int, err error) {
 		return t.store.read(stored.extents, buf[:read], offset)
 	})
 	return read, err
+}
+
+// Locate calls use with a descriptor and an offset at which length bytes of a
+// file lie, or fewer if it ends there. If they are not in one piece it does nothing.
+func (t *Tree) Locate(h Handle, offset, length int64, use func(fd int, at int64)) {
+	// Read meets the same errors, and reports them.
+	_ = t.reading(h, func(stored *Node, origin string) error {
+		if stored == nil {
+			fd, err := t.workspace.open(origin)
+			if err == nil {
+				defer beneath.Close(fd)
+				use(fd, offset)
+			}
+			return err
+		}
+		for _, e := range stored.extents {
+			if e = e.clip(offset, offset+length); e.length == length {
+				return t.store.with(e.blob, func(file *os.File) error {
+					use(int(file.Fd()), e.at)
+					return nil
+				})
+			}
+		}
+		return nil
+	})
 }
 
 func (w *workspace) read(path string, buf []byte, offset int64) (int, error) {

@@ -69,6 +69,8 @@ type Tree struct {
 	// own holds the blobs that their files may overwrite in place.
 	own map[ID]blobID
 
+	prefetcher prefetcher
+
 	// passed holds inodes that an operation may have left unused.
 	passed []*inode
 	stale  []Stale
@@ -86,6 +88,7 @@ func newTree(o *Overlay) *Tree {
 func (t *Tree) reset() {
 	t.kernel, t.watcher, t.lastHandle, t.stale, t.passed = nil, nil, 0, nil, nil
 	t.inodes, t.pinned, t.linked, t.own = map[Handle]*inode{}, map[ID]*inode{}, map[uint64]*inode{}, map[ID]blobID{}
+	t.prefetcher = prefetcher{revoke: map[*inode]func(){}}
 	t.root = t.newInode(unix.S_IFDIR)
 	t.root.dir.origin, t.root.lookups = ".", 1
 	t.bind(t.root, t.tables.node(rootID))

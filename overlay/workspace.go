@@ -152,9 +152,11 @@ func (w *workspace) list(path string) ([]beneath.Entry, error) {
 	return entries, nil
 }
 
-// open opens a file for reading. It does not wait if that has become a FIFO.
+// readFlags open a file without waiting if it has become a FIFO.
+const readFlags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
+
 func (w *workspace) open(path string) (int, error) {
-	fd, err := beneath.Open(w.fd, path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	fd, err := beneath.Open(w.fd, path, readFlags, 0)
 	if err != nil {
 		return -1, &fs.PathError{Op: "open workspace file", Path: path, Err: err}
 	}

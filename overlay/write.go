@@ -127,6 +127,7 @@ func (t *Tree) pinFile(in *inode, keep keeping) (*Node, error) {
 	if !in.kind.IsRegular() {
 		return nil, unix.EINVAL
 	}
+	t.revokePrefetch(in)
 	n, err := t.pin(in, keep)
 	if err == nil {
 		n.Mtime = Now()

@@ -13,7 +13,7 @@ func (f *filesystem) Open(_ cancel, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Sta
 	if !f.tree.Restricted() {
 		return fuse.ENOSYS
 	}
-	out.OpenFlags = openFlags
+	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
 	if in.Flags&unix.O_ACCMODE == unix.O_RDONLY {
 		return fuse.OK
 	}
@@ -35,11 +35,29 @@ func (n filled) Bytes(buf []byte) ([]byte, fuse.Status) { return buf[:n], fuse.O
 func (n filled) Size() int                              { return int(n) }
 func (filled) Done()                                    {}
 
+// directHandle marks a file that was opened for direct I/O.
+const directHandle = 1
+
+// openNew sets how a file that has just been created is opened. If that is only
+// for writing, its bytes go past the page cache. That saves a copy, the GETXATTR
+// before the first write, and the second WRITE for bytes that start inside a page.
+func (f *filesystem) openNew(flags uint32, out *fuse.OpenOut) {
+	if out.OpenFlags = fuse.FOPEN_KEEP_CACHE; flags&unix.O_ACCMODE == unix.O_WRONLY && f.directIsCoherent.Load() {
+		out.Fh, out.OpenFlags = directHandle, out.OpenFlags|fuse.FOPEN_DIRECT_IO
+	}
+}
+
 func (f *filesystem) Write(_ cancel, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	err := f.tree.Write(handle(&in.InHeader), data, int64(in.Offset), overlay.WriteOptions{
-		Append:         in.Flags&unix.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0,
+	fromMapping := in.WriteFlags&fuse.WRITE_CACHE != 0
+	outdated, err := f.tree.Write(handle(&in.InHeader), data, int64(in.Offset), overlay.WriteOptions{
+		Append:         in.Flags&unix.O_APPEND != 0 && !fromMapping,
+		Direct:         in.Fh == directHandle && !fromMapping,
 		DropPrivileges: in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0,
 	})
+	if outdated {
+		// The kernel dropped these pages before it asked, but a reader may have been quicker than we.
+		f.notifier.dropPages(handle(&in.InHeader), in.Offset, uint64(len(data)))
+	}
 	return uint32(len(data)), f.status(err)
 }
 

@@ -3,7 +3,9 @@ package fusefs
 import (
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -29,13 +31,42 @@ const (
 type filesystem struct {
 	fuse.RawFileSystem
 	tree       *overlay.Tree
-	fd         int
+	device     int
+	notifier   *notifier
+	prefetcher *prefetcher
 	log        *slog.Logger
 	turnTarget string
 	wakeTime   overlay.Time
+	// directIsCoherent says that the kernel flushes and drops cached pages before a
+	// direct write, as it does from Linux 6.6.
+	directIsCoherent atomic.Bool
 }
 
 type cancel = <-chan struct{}
+
+const (
+	opRead     = 15
+	opFsync    = 20
+	opInit     = 26
+	opFsyncDir = 30
+)
+
+// intercept sees each request before go-fuse does, for what its interface has no room for.
+func (f *filesystem) intercept(request *fuse.InHeader, stepAside func()) (answered bool) {
+	switch request.Opcode {
+	case opInit:
+		f.directIsCoherent.Store((*fuse.InitIn)(unsafe.Pointer(request)).Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0)
+	case opFsync, opFsyncDir:
+		stepAside()
+	case opRead:
+		in := (*fuse.ReadIn)(unsafe.Pointer(request))
+		if in.Offset == 0 {
+			f.prefetcher.beside(handle(request), stepAside)
+		}
+		return f.spliceRead(in)
+	}
+	return false
+}
 
 func handle(header *fuse.InHeader) overlay.Handle { return overlay.Handle(header.NodeId) }
 
@@ -103,11 +134,9 @@ func (f *filesystem) replyAttr(out *fuse.AttrOut, entry overlay.Entry, err error
 	return f.status(err)
 }
 
-// dropOutdated may run inside a handler: it takes no directory lock, and the
-// reads that it may wait for are answered by the next reader.
 func (f *filesystem) dropOutdated(entry *overlay.Entry) {
 	if entry.Outdated {
-		_ = dropInode(f.fd, entry.Handle)
+		f.notifier.dropPages(entry.Handle, 0, 0)
 	}
 }
 

@@ -19,11 +19,8 @@ func (f *filesystem) create(in *fuse.InHeader, name string, spec overlay.Spec, o
 	return f.replyEntry(out, entry, err)
 }
 
-// openFlags keep the cached bytes across opens.
-const openFlags = fuse.FOPEN_KEEP_CACHE
-
 func (f *filesystem) Create(_ cancel, in *fuse.CreateIn, name string, out *fuse.CreateOut) fuse.Status {
-	out.OpenFlags = openFlags
+	f.openNew(in.Flags, &out.OpenOut)
 	status := f.create(&in.InHeader, name, spec(&in.InHeader, unix.S_IFREG|in.Mode&0o7777), &out.EntryOut)
 	if status == fuse.Status(unix.EEXIST) && in.Flags&unix.O_EXCL == 0 {
 		// The owner or a patch made it since the lookup. This has the kernel look again.
@@ -33,7 +30,7 @@ func (f *filesystem) Create(_ cancel, in *fuse.CreateIn, name string, out *fuse.
 }
 
 func (f *filesystem) Tmpfile(_ cancel, in *fuse.CreateIn, out *fuse.CreateOut) fuse.Status {
-	out.OpenFlags = openFlags
+	f.openNew(in.Flags, &out.OpenOut)
 	entry, err := f.tree.CreateUnnamed(handle(&in.InHeader), spec(&in.InHeader, unix.S_IFREG|in.Mode&0o7777))
 	return f.replyEntry(&out.EntryOut, entry, err)
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -22,13 +21,8 @@ type notifier struct {
 	// with the original's release, even if that thread is still waiting.
 	fd    int
 	waker *waker
-	start sync.Once
-	jobs  chan []overlay.Stale
-	done  chan struct{}
-
-	mu      sync.Mutex // serialises jobs and guards stopped
-	stopped bool
-	buf     []byte
+	// Handlers have a thread of their own: the other may be waiting for one of them.
+	forOverlay, forHandlers isolatedWorker
 }
 
 func newNotifier(device int, w *waker) (*notifier, error) {
@@ -39,24 +33,12 @@ func newNotifier(device int, w *waker) (*notifier, error) {
 	if err := unix.IoctlSetPointerInt(fd, fuseDevIocClone, device); err != nil {
 		return nil, errors.Join(fmt.Errorf("clone the FUSE connection: %w", err), unix.Close(fd))
 	}
-	return &notifier{fd: fd, waker: w, jobs: make(chan []overlay.Stale), done: make(chan struct{})}, nil
+	return &notifier{fd: fd, waker: w, forOverlay: isolatedWorker{keep: fd}, forHandlers: isolatedWorker{keep: fd}}, nil
 }
 
 // Invalidate implements overlay.Kernel.
 func (n *notifier) Invalidate(stale []overlay.Stale) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.stopped {
-		return
-	}
-	n.start.Do(func() { go runIsolated(n.fd, n.run) })
-	n.jobs <- stale
-	<-n.done
-	n.waker.wake(stale)
-}
-
-func (n *notifier) run() {
-	for stale := range n.jobs {
+	n.forOverlay.do(func() {
 		// Names come first: dropping one waits for a listing in progress, whose
 		// result must not be cached after the directory's pages were dropped.
 		for _, s := range stale {
@@ -70,26 +52,32 @@ func (n *notifier) run() {
 				continue
 			}
 			dropped[s.Handle] = true
-			if errors.Is(dropInode(n.fd, s.Handle), unix.ENOENT) && s.Parent != 0 {
+			if errors.Is(n.dropInode(s.Handle, 0, 0), unix.ENOENT) && s.Parent != 0 {
 				// The lookup that brings it may still be on its way. This waits for it.
 				n.dropName(s.Parent, s.Name)
-				_ = dropInode(n.fd, s.Handle)
+				_ = n.dropInode(s.Handle, 0, 0)
 			}
 		}
-		n.done <- struct{}{}
-	}
+	})
+	n.waker.wake(stale)
+}
+
+// dropPages is dropInode for a handler whose request holds no page lock. The
+// reads that it may wait for are answered by the next reader.
+func (n *notifier) dropPages(h overlay.Handle, offset, length uint64) {
+	n.forHandlers.do(func() { _ = n.dropInode(h, offset, length) })
 }
 
 // dropName ignores errors, which mean "not cached" or "not mounted".
 func (n *notifier) dropName(parent overlay.Handle, name string) {
-	n.buf = append(append(notification(n.buf, uint64(parent), uint64(len(name))), name...), 0)
-	_ = send(n.fd, fuse.NOTIFY_INVAL_ENTRY, n.buf)
+	var buf [32]byte
+	_ = n.send(fuse.NOTIFY_INVAL_ENTRY, notification(buf[:], uint64(parent), uint64(len(name))), append([]byte(name), 0))
 }
 
-// dropInode drops attributes and pages.
-func dropInode(fd int, h overlay.Handle) error {
+// dropInode drops a file's attributes and some of its pages. Length 0 means to the end.
+func (n *notifier) dropInode(h overlay.Handle, offset, length uint64) error {
 	var buf [40]byte
-	return send(fd, fuse.NOTIFY_INVAL_INODE, notification(buf[:], uint64(h), 0, 0))
+	return n.send(fuse.NOTIFY_INVAL_INODE, notification(buf[:], uint64(h), offset, length), nil)
 }
 
 // notification starts a message in buf: room for the header, then the fields.
@@ -101,18 +89,16 @@ func notification(buf []byte, fields ...uint64) []byte {
 	return buf
 }
 
-func send(fd int, code int32, message []byte) error {
-	binary.NativeEndian.PutUint32(message, uint32(len(message)))
+func (n *notifier) send(code int32, message, payload []byte) error {
+	binary.NativeEndian.PutUint32(message, uint32(len(message)+len(payload)))
 	binary.NativeEndian.PutUint32(message[4:], uint32(-code))
-	_, err := unix.Write(fd, message)
+	_, err := unix.Writev(n.fd, [][]byte{message, payload})
 	return err
 }
 
 func (n *notifier) stop() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.stopped = true
-	close(n.jobs)
+	n.forOverlay.stop()
+	n.forHandlers.stop()
 	n.waker.stop()
 	_ = unix.Close(n.fd)
 }

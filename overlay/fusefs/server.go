@@ -16,6 +16,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"patchfs/internal/fusermount"
 	"patchfs/overlay"
 )
 
@@ -38,6 +39,7 @@ type Server struct {
 	tree       *overlay.Tree
 	loop       *loop
 	notifier   *notifier
+	prefetcher *prefetcher
 	close      func() error
 }
 
@@ -48,13 +50,13 @@ const maxWrite = 512 << 10
 // The calling process must not open files on the mount: it would wait for itself.
 func Mount(o *overlay.Overlay, mountpoint string, options Options) (*Server, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	fd, err := fusermount(mountpoint, options)
+	fd, err := connect(mountpoint, options)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{mountpoint: mountpoint, tree: o.Tree()}
 	if err := s.start(fd, options); err != nil {
-		return nil, errors.Join(fmt.Errorf("mount %s: %w", mountpoint, err), unix.Close(fd), Unmount(mountpoint, true))
+		return nil, errors.Join(fmt.Errorf("mount %s: %w", mountpoint, err), unix.Close(fd), fusermount.Unmount(mountpoint, true))
 	}
 	s.close = sync.OnceValue(s.stop)
 	return s, nil
@@ -68,9 +70,10 @@ func (s *Server) start(fd int, options Options) (err error) {
 	if s.notifier, err = newNotifier(fd, waker); err != nil {
 		return err
 	}
+	s.prefetcher = newPrefetcher(s.tree, s.notifier)
 	fs := &filesystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(), tree: s.tree, log: options.Log,
-		turnTarget: options.TurnTarget, fd: fd, wakeTime: waker.time,
+		turnTarget: options.TurnTarget, device: fd, notifier: s.notifier, prefetcher: s.prefetcher, wakeTime: waker.time,
 	}
 	protocol := fuse.NewProtocolServer(fs, &fuse.MountOptions{
 		MaxWrite:                 maxWrite,
@@ -78,12 +81,12 @@ func (s *Server) start(fd int, options Options) (err error) {
 		ExplicitDataCacheControl: true,
 		EnableSymlinkCaching:     true,
 		// Without it, each write(2) first asks for security.capability.
-		ExtraCapabilities:    fuse.CAP_HANDLE_KILLPRIV_V2,
+		ExtraCapabilities:    fuse.CAP_HANDLE_KILLPRIV_V2 | fuse.CAP_DIRECT_IO_ALLOW_MMAP,
 		DisabledCapabilities: fuse.CAP_PASSTHROUGH | fuse.CAP_ALLOW_IDMAP,
 		Logger:               slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
 	})
 	if err = s.tree.Attach(s.notifier); err == nil {
-		if s.loop, err = startLoop(fd, protocol); err != nil {
+		if s.loop, err = startLoop(fd, protocol, fs.intercept); err != nil {
 			s.tree.Detach()
 		}
 	}
@@ -101,12 +104,13 @@ func (s *Server) Close() error { return s.close() }
 
 func (s *Server) stop() (err error) {
 	// A notification may be waiting for a request to be answered, so it ends first.
+	s.prefetcher.stop()
 	s.notifier.stop()
 	select {
 	case <-s.loop.done:
 	default:
 		if device, statErr := deviceOf(unix.AT_FDCWD, s.mountpoint); statErr == nil && device == s.device {
-			err = Unmount(s.mountpoint, true)
+			err = fusermount.Unmount(s.mountpoint, true)
 		}
 	}
 	s.loop.stop()

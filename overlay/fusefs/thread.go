@@ -3,11 +3,50 @@ package fusefs
 import (
 	"runtime"
 	"strconv"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"patchfs/internal/beneath"
 )
+
+// isolatedWorker runs jobs one at a time with runIsolated, from when the first comes.
+type isolatedWorker struct {
+	keep int
+
+	mu      sync.Mutex
+	jobs    chan func()
+	done    chan struct{}
+	stopped bool
+}
+
+// do returns once job has run, or at once if the worker has been stopped.
+func (w *isolatedWorker) do(job func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stopped {
+		return
+	}
+	if w.jobs == nil {
+		w.jobs, w.done = make(chan func()), make(chan struct{})
+		go runIsolated(w.keep, func() {
+			for job := range w.jobs {
+				job()
+				w.done <- struct{}{}
+			}
+		})
+	}
+	w.jobs <- job
+	<-w.done
+}
+
+func (w *isolatedWorker) stop() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stopped = true; w.jobs != nil {
+		close(w.jobs)
+	}
+}
 
 // runIsolated runs work on a thread with a descriptor table of its own, which
 // holds only keep and the Go runtime's poller. The thread ends with the calling

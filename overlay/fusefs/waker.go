@@ -26,8 +26,9 @@ type waker struct {
 	start   sync.Once
 	pending chan struct{}
 
-	mu    sync.Mutex
-	paths map[string]struct{}
+	mu      sync.Mutex
+	paths   map[string]struct{}
+	stopped bool
 }
 
 func newWaker(mountpoint string, device uint64) *waker {
@@ -41,7 +42,7 @@ func (w *waker) wake(stale []overlay.Stale) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, s := range stale {
-		if s.Wake == "" {
+		if s.Wake == "" || w.stopped {
 			continue
 		}
 		if w.paths == nil {
@@ -89,6 +90,8 @@ func (w *waker) touch(name string) {
 }
 
 func (w *waker) stop() {
-	w.take()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.paths, w.stopped = nil, true
 	close(w.pending)
 }

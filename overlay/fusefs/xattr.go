@@ -31,6 +31,9 @@ func (f *filesystem) GetXAttr(_ cancel, in *fuse.InHeader, name string, dest []b
 	if isACL(name) {
 		return 0, fuse.ENOTSUP
 	}
+	if name == "security.capability" {
+		f.tree.ExpectWrite(handle(in))
+	}
 	xattrs, err := f.xattrs(in)
 	if err != nil {
 		return 0, f.status(err)
