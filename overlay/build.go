@@ -166,7 +166,8 @@ func (b *builder) cover(c Change) error {
 	if dir := b.shows[c.Path]; dir != nil {
 		old.ID, old.emptied = dir.ID, false
 	} else if old.ID == 0 || old.IsDir() {
-		old.ID = b.overlay.newID()
+		// The changes list all that the agent took from it; the rest is the owner's.
+		old.ID, old.emptied = b.overlay.newID(), old.IsDir()
 	}
 	b.tables.bases.Set(base{baseKeyOf(c.Path), old})
 	if c.Path == "." {

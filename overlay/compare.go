@@ -156,7 +156,7 @@ func (c *comparison) child(side tables, dir *Node, f *folder, name string) (*Nod
 			}
 		}
 		if n.IsDir() && n.Origin == "" && dir.Origin != "" {
-			return c.joined(n, baseKey{dir.Origin, name}), nil
+			return c.joined(side, n, baseKey{dir.Origin, name}), nil
 		}
 		return n, nil
 	}
@@ -177,9 +177,12 @@ func (c *comparison) child(side tables, dir *Node, f *folder, name string) (*Nod
 
 // joined gives a new directory the origin that it has on the other side, if the
 // owner has made one of that name too: what the owner put there is no change.
-func (c *comparison) joined(dir *Node, key baseKey) *Node {
-	for _, side := range []tables{c.before, c.after} {
-		if b, _ := side.base(key); b.IsDir() && b.ID == dir.ID {
+func (c *comparison) joined(side tables, dir *Node, key baseKey) *Node {
+	if replaced, _ := side.base(key); replaced != nil {
+		return dir
+	}
+	for _, other := range []tables{c.before, c.after} {
+		if b, _ := other.base(key); b.IsDir() && b.ID == dir.ID {
 			return dir.withOrigin(b.Origin)
 		}
 	}

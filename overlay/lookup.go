@@ -143,7 +143,10 @@ func (t *Tree) find(at place, f *folder) (finding, error) {
 				return finding{}, nil
 			}
 			found, err := t.inspect(n)
-			if found.exists || err != nil || n.Origin != at.origin() && t.coversBase(at) {
+			if found.exists && n.Borrowed && len(n.names) > 1 {
+				found.exists = t.stillLinked(n, found, at, f)
+			}
+			if found.exists || err != nil || n.Origin != at.origin() && t.coversAnother(n, at) {
 				return found, err
 			}
 			// The owner has removed or replaced it, and it held nothing of the agent's.
@@ -156,10 +159,20 @@ func (t *Tree) find(at place, f *folder) (finding, error) {
 	return t.unpinned(&st), nil
 }
 
-// coversBase reports whether the agent has removed or replaced what the workspace had at a place.
-func (t *Tree) coversBase(at place) bool {
+// stillLinked reports whether one of a workspace file's names still leads to it.
+func (t *Tree) stillLinked(n *Node, found finding, at place, f *folder) bool {
+	if b, _ := t.tables.base(baseKey{f.path, at.name}); b == nil || b.ID != n.ID {
+		return true // The agent gave it this name.
+	}
+	var st unix.Stat_t
+	there, _ := f.stat(at.name, &st)
+	return there && t.workspace.ino(&st) == found.live.Ino
+}
+
+// coversAnother reports whether n has replaced a file that the workspace had at a place.
+func (t *Tree) coversAnother(n *Node, at place) bool {
 	b, _ := t.tables.base(baseKey{at.parent.dir.origin, at.name})
-	return b != nil
+	return b != nil && b.ID != n.ID
 }
 
 func (t *Tree) unpinned(st *unix.Stat_t) finding {

@@ -100,6 +100,13 @@ func (p *plan) inputOf(names []*slot, origins map[identity][]*slot) *slot {
 }
 
 func (p *plan) resolveFile(names []*slot, input *slot) {
+	if len(names) > 1 && !slices.ContainsFunc(names, p.weChangedName) {
+		// The file was only touched, so each name stays as the owner has it.
+		for _, s := range names {
+			s.result, s.input = s.kept(), s
+		}
+		return
+	}
 	first := names[0]
 	if slices.Contains(names, input) {
 		first = input
@@ -128,6 +135,10 @@ func (p *plan) resolveFile(names []*slot, input *slot) {
 	}
 }
 
+func (p *plan) weChangedName(s *slot) bool {
+	return !sameFile(s.base, s.ours) || !attrsOf(s.base).same(attrsOf(s.ours)) || p.weEdited(s, s.ours)
+}
+
 // claim checks that a file may take a name that it did not have.
 func (p *plan) claim(s, input *slot, onlyName bool) {
 	switch {
@@ -140,7 +151,11 @@ func (p *plan) claim(s, input *slot, onlyName bool) {
 		// The owner has made the same file.
 		s.conflict, p.coincided = "", true
 		if onlyName {
-			s.result = s.kept()
+			merged, clash := mergeAttrs(attrsOf(input.base), attrsOf(s.ours), s.found.attrs)
+			s.result = &file{attrs: merged}
+			if p.adopt(s.result, s, false); clash {
+				s.conflict = conflictAttrs
+			}
 		}
 	case s.base == nil:
 		s.conflict = conflictAdded

@@ -164,7 +164,7 @@ func (r *rebase) original(s *slot) *overlay.Node {
 
 func (r *rebase) newVersion(s *slot) *overlay.Node {
 	f, input := s.result, s.input
-	if s.ours.IsDir() {
+	if s.ours.IsDir() || f != nil && f.from == s {
 		input = s
 	}
 	switch {
