@@ -52,11 +52,11 @@ linters:
     depguard:
       rules:
         go-fuse:
-          files: ["!$test", "!**/overlay/fusefs/**", "!**/patchctl/**", "!**/tests/**"]
+          files: ["!$test", "!**/overlay/fusefs/**", "!**/patchctl/**", "!**/internal/fuseloop/**", "!**/tests/**"]
           deny:
-            - { pkg: github.com/hanwen/go-fuse, desc: only overlay/fusefs and patchctl speak FUSE }
+            - { pkg: github.com/hanwen/go-fuse, desc: only overlay/fusefs and patchctl and their loop speak FUSE }
         bottom:
-          files: ["**/delta/*.go", "**/internal/{beneath,durable,fusermount,journal,sparse,turndir}/*.go", "!$test"]
+          files: ["**/delta/*.go", "**/internal/{beneath,durable,fuseloop,fusermount,journal,sparse,turndir}/*.go", "!$test"]
           list-mode: lax
           allow: [patchfs/internal/durable]
           deny: &upward
@@ -74,12 +74,12 @@ linters:
         above-overlay:
           files: ["**/overlay/commit/*.go", "**/overlay/fusefs/*.go", "**/tracker/*.go", "!$test"]
           list-mode: lax
-          allow: [patchfs/delta, patchfs/internal/beneath, patchfs/internal/durable, patchfs/internal/fusermount, patchfs/internal/gitdata, patchfs/internal/sparse, patchfs/overlay$]
+          allow: [patchfs/delta, patchfs/internal/beneath, patchfs/internal/durable, patchfs/internal/fuseloop, patchfs/internal/fusermount, patchfs/internal/gitdata, patchfs/internal/sparse, patchfs/overlay$]
           deny: *upward
         patchctl:
           files: ["**/patchctl/*.go", "!$test"]
           list-mode: lax
-          allow: [patchfs/delta, patchfs/internal/fusermount, patchfs/internal/turndir]
+          allow: [patchfs/delta, patchfs/internal/fuseloop, patchfs/internal/fusermount, patchfs/internal/turndir]
           deny: *upward
         requests:
           files: ["**/internal/request/*.go", "**/internal/dropin/*.go", "**/internal/mcp/*.go", "**/internal/state/*.go", "**/internal/doctor/*.go", "!$test"]

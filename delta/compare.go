@@ -1,6 +1,10 @@
 package delta
 
-import "bytes"
+import (
+	"bytes"
+	"cmp"
+	"sync"
+)
 
 // File is one changed file. Old is nil for an addition and New for a deletion.
 // The two paths differ only for a rename; that of an absent side is ignored.
@@ -70,16 +74,22 @@ func (c *comparison) read() (err error) {
 		c.binary = c.binary || IsBinary(head)
 	}
 	// Hashing a large file takes as long as diffing it, so they run side by side.
-	hashed := make(chan error, 1)
-	hash := func() { hashed <- c.identify() }
-	if c.before.Size()+c.after.Size() > blockSize {
-		go hash()
-	} else {
-		hash()
+	var oldErr, newErr error
+	var hashing sync.WaitGroup
+	for _, hash := range []func(){
+		func() { oldErr = c.Old.identify(c.before) },
+		func() { newErr = c.New.identify(c.after) },
+	} {
+		if c.before.Size()+c.after.Size() > blockSize {
+			hashing.Go(hash)
+		} else {
+			hash()
+		}
 	}
 	err = c.findHunks()
-	if hashErr := <-hashed; hashErr != nil {
-		return hashErr
+	hashing.Wait()
+	if err := cmp.Or(oldErr, newErr); err != nil {
+		return err
 	}
 	c.Identical = c.Old != nil && c.New != nil && c.Old.Known == c.New.Known
 	return err
@@ -99,13 +109,6 @@ func (v *Version) load() (Content, error) {
 	defer content.Close()
 	data, err := readRange(content, 0, content.Size(), nil)
 	return inMemory(data), err
-}
-
-func (c *comparison) identify() error {
-	if err := c.Old.identify(c.before); err != nil {
-		return err
-	}
-	return c.New.identify(c.after)
 }
 
 func (v *Version) identify(content Content) (err error) {

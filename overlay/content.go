@@ -183,7 +183,7 @@ func (o *Overlay) WithContent(n *Node, data []byte) (*Node, error) {
 		return nil, err
 	}
 	n = n.clone()
-	n.Borrowed, n.Size, n.Blocks, n.extents = false, int64(len(data)), 0, nil
+	n.Borrowed, n.Size, n.Blocks, n.extents, n.memory = false, int64(len(data)), 0, nil, nil
 	n.setExtents(extents)
 	return n, nil
 }
@@ -193,6 +193,9 @@ func (o *Overlay) WithContent(n *Node, data []byte) (*Node, error) {
 func (o *Overlay) Keep(n *Node) (*Node, error) {
 	if n == nil || !n.Borrowed {
 		return n, nil
+	}
+	if n.memory != nil {
+		return o.WithContent(n, n.memory)
 	}
 	if n.Size <= packedLimit && n.Blocks*512 >= n.Size {
 		data, err := o.ReadAll(n)
@@ -221,6 +224,18 @@ func (o *Overlay) Keep(n *Node) (*Node, error) {
 
 // Original returns what the workspace has at path now, or nil.
 func (o *Overlay) Original(path string) (*Node, error) { return o.workspace.node(path) }
+
+func (n *Node) withMemory(data []byte) *Node {
+	if n == nil {
+		return nil
+	}
+	n = n.clone()
+	n.memory = data
+	return n
+}
+
+// InMemory returns a file's bytes if the transaction that gave the node had them at hand.
+func (n *Node) InMemory() (data []byte, ok bool) { return n.memory, n.memory != nil }
 
 // withBytesOf returns a copy of n with the content of source.
 func (n *Node) withBytesOf(source *Node) *Node {

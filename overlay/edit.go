@@ -1,7 +1,10 @@
 package overlay
 
 import (
+	"cmp"
+	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +20,8 @@ type Tx struct {
 	request *Request
 	// dirs holds the directories found so far, none of which a Tx can move or remove.
 	dirs map[string]*inode
+	// read holds versions with their bytes in memory, which spares a diff reading them back.
+	read map[*inode]*Node
 }
 
 // Edit runs fn as one transaction: other writers wait, and if fn fails nothing
@@ -26,12 +31,17 @@ type Tx struct {
 func (o *Overlay) Edit(fn func(*Tx) error) ([]Change, error) {
 	o.enter()
 	defer o.leave()
-	tx := &Tx{tree: o.tree, owner: daemonOwner(), umask: 0o022, changes: changeSet{}, dirs: map[string]*inode{".": o.tree.root}}
+	tx := &Tx{
+		tree: o.tree, owner: daemonOwner(), umask: 0o022,
+		changes: changeSet{}, dirs: map[string]*inode{".": o.tree.root}, read: map[*inode]*Node{},
+	}
+	o.tree.looked = map[*inode]*Node{}
+	defer func() { o.tree.looked = nil }()
 	var changes []Change
 	err := o.transact(func() error {
 		err := fn(tx)
 		if changes = tx.changes.sorted(); err == nil && tx.request != nil {
-			tx.request.Changes = changes
+			tx.request.Changes = withoutMemory(changes)
 			o.put(record{op: opRequest, request: tx.request})
 		}
 		return err
@@ -51,25 +61,41 @@ func (tx *Tx) Turn() int { return tx.tree.open.Number }
 
 // Lookup returns what is at path, or nil.
 func (tx *Tx) Lookup(path string) (*Node, error) {
-	in, err := tx.walk(path)
-	if in == nil {
-		return nil, pathError("look up", path, err)
-	}
-	n, err := tx.tree.version(in)
+	_, n, err := tx.lookup(path)
 	return n, pathError("look up", path, err)
 }
 
-// ReadFile returns a regular file's bytes.
+func (tx *Tx) lookup(path string) (*inode, *Node, error) {
+	in, err := tx.walk(path)
+	if in == nil {
+		return nil, nil, err
+	}
+	n, err := tx.tree.version(in)
+	return in, n, err
+}
+
+// ReadFile returns a regular file's bytes, which the caller must not change. If
+// they are the workspace's, they become the file's base when it is changed, so
+// that a save by the owner in between is merged and not overwritten.
 func (tx *Tx) ReadFile(path string) ([]byte, error) {
-	n, err := tx.Lookup(path)
-	if err != nil {
-		return nil, err
+	for attempt := 1; ; attempt++ {
+		in, n, err := tx.lookup(path)
+		if n == nil {
+			return nil, pathError("read", path, cmp.Or(err, error(unix.ENOENT)))
+		}
+		data, err := tx.tree.overlay.ReadAll(n)
+		if errors.Is(err, ErrGone) && attempt < readAttempts {
+			delete(tx.tree.looked, in)
+			continue
+		}
+		if err != nil {
+			return nil, pathError("read", path, err)
+		}
+		if tx.read[in] = n.withMemory(data); n.Borrowed {
+			tx.tree.looked[in] = tx.tree.looked[in].withMemory(data)
+		}
+		return data, nil
 	}
-	if n == nil {
-		return nil, pathError("read", path, unix.ENOENT)
-	}
-	data, err := tx.tree.overlay.ReadAll(n)
-	return data, pathError("read", path, err)
 }
 
 // WriteFile replaces a file's bytes, keeping its mode and its other names, or
@@ -89,6 +115,7 @@ func (tx *Tx) WriteFile(path string, data []byte, perm Mode) error {
 			n.dropPrivileges()
 			tx.tree.save(in, n)
 			tx.tree.staleInode(in, true)
+			tx.read[in] = n.withMemory(data)
 		}
 		return err
 	})
@@ -156,15 +183,23 @@ func (tx *Tx) at(verb, path string, creating bool, op func(place, *inode) error)
 		if change.Old, err = tx.tree.pin(in, keepEvidence); err != nil {
 			return err
 		}
+		change.Old = tx.withKnownBytes(in, change.Old)
 	}
 	if err := op(at, in); err != nil {
 		return err
 	}
 	if in = at.parent.dir.children[name]; in != nil {
-		change.New = in.node
+		change.New = tx.withKnownBytes(in, in.node)
 	}
 	tx.changes.follow([]Change{change})
 	return nil
+}
+
+func (tx *Tx) withKnownBytes(in *inode, n *Node) *Node {
+	if read := tx.read[in]; read != nil && n.IsRegular() {
+		return n.withMemory(read.memory)
+	}
+	return n
 }
 
 func (tx *Tx) directory(path string, creating bool) (*inode, error) {
@@ -213,6 +248,15 @@ func (tx *Tx) walk(path string) (*inode, error) {
 		tx.dirs[path] = in
 	}
 	return in, err
+}
+
+// withoutMemory returns changes that can be held for long.
+func withoutMemory(changes []Change) []Change {
+	changes = slices.Clone(changes)
+	for i, c := range changes {
+		changes[i].Old, changes[i].New = c.Old.withMemory(nil), c.New.withMemory(nil)
+	}
+	return changes
 }
 
 func validName(name string) bool {

@@ -89,9 +89,15 @@ func (t *Tree) original(in *inode) (*Node, error) {
 	if in.origin() == "" {
 		return nil, nil
 	}
+	if live := t.looked[in]; live != nil {
+		return live.clone(), nil
+	}
 	live, err := t.workspace.node(in.origin())
 	if live == nil || live.Mode.Type() != in.kind {
 		return nil, err
+	}
+	if t.looked != nil {
+		t.looked[in] = live.clone()
 	}
 	return live, nil
 }

@@ -96,6 +96,8 @@ type Node struct {
 
 	// extents place the stored bytes, in file order. Gaps are holes.
 	extents []extent
+	// memory, if set, is the file's bytes. No node in the tables has it.
+	memory []byte
 	// names are the directory entries that lead to the node.
 	names []entryKey
 	// emptied marks the base of a directory that was removed. Its children all

@@ -26,6 +26,8 @@ const (
 	// Evidence is any file up to smallEvidence, and text up to textEvidence.
 	smallEvidence = 1 << 20
 	textEvidence  = 64 << 20
+	// readAttempts is how often a file is read again because the owner wrote to it meanwhile.
+	readAttempts = 3
 	// racyWindow covers the coarsest file times. An edit within it may not
 	// show in a stamp, so the stamp is spoilt and the content decides.
 	racyWindow = 2 * time.Second
@@ -185,7 +187,6 @@ func (t *Tree) dropEntries(dir *Node, withBases bool) {
 // originalToKeep returns the workspace file behind an inode, with its bytes
 // stored as keep asks.
 func (t *Tree) originalToKeep(in *inode, keep keeping) (*Node, error) {
-	const attempts = 3
 	for attempt := 1; ; attempt++ {
 		live, err := t.original(in)
 		if err != nil {
@@ -194,13 +195,14 @@ func (t *Tree) originalToKeep(in *inode, keep keeping) (*Node, error) {
 		if live == nil {
 			return nil, unix.ESTALE
 		}
-		if !live.Borrowed || keep == keepNothing || keep == keepEvidence && !t.isEvidence(live) {
+		if !live.Borrowed || live.memory == nil && (keep == keepNothing || keep == keepEvidence && !t.isEvidence(live)) {
 			return live, nil
 		}
 		kept, err := t.copyOf(live)
 		switch {
-		case errors.Is(err, ErrGone) && attempt < attempts:
+		case errors.Is(err, ErrGone) && attempt < readAttempts:
 			// The owner wrote to it while it was being copied.
+			delete(t.looked, in)
 		case keep == keepEvidence && (errors.Is(err, ErrGone) || errors.Is(err, unix.EACCES)):
 			return live, nil
 		case errors.Is(err, ErrGone):

@@ -241,3 +241,21 @@ func TestPowerCutKeepsSyncedBytes(t *testing.T) {
 		t.Fatalf("the file holds %q", got)
 	}
 }
+
+// TestEditIsBasedOnWhatItRead has the owner save a file while a patch to it is
+// being worked out. With that save as the base, a commit would silently undo it.
+func TestEditIsBasedOnWhatItRead(t *testing.T) {
+	r := newRig(t, map[string][]byte{"f": []byte("one\n")})
+	_, err := r.Edit(func(tx *Tx) error {
+		data, err := tx.ReadFile("f")
+		saveErr := os.WriteFile(filepath.Join(r.options.Workspace, "f"), []byte("owner\none\n"), 0)
+		return errors.Join(err, saveErr, tx.WriteFile("f", []byte(string(data)+"agent\n"), 0))
+	})
+	s := r.Snapshot()
+	defer s.Release()
+	base, baseErr := s.Base("f")
+	harness.Check(t, errors.Join(err, baseErr))
+	if got := string(r.bytesOf(base)); got != "one\n" {
+		t.Fatalf("the base is %q", got)
+	}
+}

@@ -74,6 +74,8 @@ type Tree struct {
 	// passed holds inodes that an operation may have left unused.
 	passed []*inode
 	stale  []Stale
+	// looked holds, during an Edit, the workspace files as it first saw them.
+	looked map[*inode]*Node
 	// unlocked is how a large copy is handed out of the lock and back.
 	unlocked unlockedCopy
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"patchfs/internal/fuseloop"
 	"patchfs/internal/fusermount"
 )
 
@@ -29,7 +30,7 @@ type Options struct {
 // Server is a mounted control directory.
 type Server struct {
 	dir  string
-	done chan struct{}
+	done <-chan struct{}
 }
 
 // Mount serves backend at dir, the absolute path of a directory, and returns once it answers.
@@ -43,29 +44,30 @@ func Mount(backend Backend, dir string, opts Options) (*Server, error) {
 		log:     log,
 		owner:   fuse.Owner{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())},
 	}
-	server, err := fs.Mount(dir, tree.root(), &fs.Options{MountOptions: fuse.MountOptions{
-		Name:       "patchctl",
-		FsName:     opts.Name,
-		AllowOther: opts.AllowOther,
-		Logger:     slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		// Root mounts without starting fusermount3.
-		DirectMount: true,
+	protocol := fuse.NewProtocolServer(fs.NewNodeFS(tree.root(), &fs.Options{}), &fuse.MountOptions{
+		MaxWrite: fuseloop.MaxWrite,
+		Logger:   slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		// These save a GETXATTR per write and a SETATTR per shell redirection.
 		DisableXAttrs:     true,
 		ExtraCapabilities: fuse.CAP_ATOMIC_O_TRUNC,
 		// Listing a directory must not make a node for each of its entries.
 		DisableReadDirPlus: true,
-		DisableSplice:      true,
-	}})
+	})
+	fd, err := fusermount.Mount(dir, fusermount.Options{
+		Type: "patchctl", Source: opts.Name, AllowOther: opts.AllowOther, Extra: []string{fmt.Sprint("max_read=", fuseloop.MaxWrite)},
+	})
 	if err != nil {
-		return nil, fmt.Errorf("mount the control files at %s: %w", dir, err)
+		return nil, err
 	}
-	s := &Server{dir: dir, done: make(chan struct{})}
+	loop, err := fuseloop.Start(fd, protocol, nil)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("serve the control files at %s: %w", dir, err), syscall.Close(fd), fusermount.Unmount(dir, true))
+	}
 	go func() {
-		server.Wait()
-		close(s.done)
+		<-loop.Done()
+		loop.Stop()
 	}()
-	return s, nil
+	return &Server{dir: dir, done: loop.Done()}, nil
 }
 
 // Done is closed when the kernel ends the connection.

@@ -198,6 +198,9 @@ func (t *Tracker) version(n *overlay.Node) *delta.Version {
 	if n.Mode.IsSymlink() {
 		return delta.InMemory(delta.Symlink, []byte(n.Target))
 	}
+	if data, ok := n.InMemory(); ok {
+		return delta.InMemory(delta.ModeOf(uint32(n.Mode)), data)
+	}
 	v := &delta.Version{Mode: delta.ModeOf(uint32(n.Mode)), Open: func() (delta.Content, error) { return t.overlay.Content(n) }}
 	if n.Size >= largeFile {
 		v.Known, _ = t.caches.blobIDs.Get(keyOf(n))

@@ -4,12 +4,15 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
 	"patchfs/overlay"
 )
+
+const outHeaderSize = int(unsafe.Sizeof(fuse.OutHeader{}))
 
 // fuseDevIocClone is FUSE_DEV_IOC_CLONE.
 const fuseDevIocClone = 0x8004e500

@@ -16,6 +16,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"patchfs/internal/fuseloop"
 	"patchfs/internal/fusermount"
 	"patchfs/overlay"
 )
@@ -37,20 +38,20 @@ type Server struct {
 	mountpoint string
 	device     uint64
 	tree       *overlay.Tree
-	loop       *loop
+	loop       *fuseloop.Loop
 	notifier   *notifier
 	prefetcher *prefetcher
 	close      func() error
 }
 
-// maxWrite is the largest request. One more doubling would not fit in a pipe.
-const maxWrite = 512 << 10
-
 // Mount mounts an overlay at an absolute path and returns once the mount answers.
 // The calling process must not open files on the mount: it would wait for itself.
 func Mount(o *overlay.Overlay, mountpoint string, options Options) (*Server, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	fd, err := connect(mountpoint, options)
+	fd, err := fusermount.Mount(mountpoint, fusermount.Options{
+		Type: "patchfs", Source: options.Name, AllowOther: options.AllowOther,
+		Extra: []string{"default_permissions", fmt.Sprint("max_read=", fuseloop.MaxWrite)},
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +77,7 @@ func (s *Server) start(fd int, options Options) (err error) {
 		turnTarget: options.TurnTarget, device: fd, notifier: s.notifier, prefetcher: s.prefetcher, wakeTime: waker.time,
 	}
 	protocol := fuse.NewProtocolServer(fs, &fuse.MountOptions{
-		MaxWrite:                 maxWrite,
+		MaxWrite:                 fuseloop.MaxWrite,
 		MaxBackground:            64,
 		ExplicitDataCacheControl: true,
 		EnableSymlinkCaching:     true,
@@ -86,7 +87,7 @@ func (s *Server) start(fd int, options Options) (err error) {
 		Logger:               slog.NewLogLogger(options.Log.Handler(), slog.LevelWarn),
 	})
 	if err = s.tree.Attach(s.notifier); err == nil {
-		if s.loop, err = startLoop(fd, protocol, fs.intercept); err != nil {
+		if s.loop, err = fuseloop.Start(fd, protocol, fs.intercept); err != nil {
 			s.tree.Detach()
 		}
 	}
@@ -97,7 +98,7 @@ func (s *Server) start(fd int, options Options) (err error) {
 }
 
 // Done is closed when the kernel ends the connection, or after Close.
-func (s *Server) Done() <-chan struct{} { return s.loop.done }
+func (s *Server) Done() <-chan struct{} { return s.loop.Done() }
 
 // Close takes the mount away, even if it is in use, and stops serving it.
 func (s *Server) Close() error { return s.close() }
@@ -107,13 +108,20 @@ func (s *Server) stop() (err error) {
 	s.prefetcher.stop()
 	s.notifier.stop()
 	select {
-	case <-s.loop.done:
+	case <-s.loop.Done():
 	default:
 		if device, statErr := deviceOf(unix.AT_FDCWD, s.mountpoint); statErr == nil && device == s.device {
 			err = fusermount.Unmount(s.mountpoint, true)
 		}
 	}
-	s.loop.stop()
+	s.loop.Stop()
 	s.tree.Detach()
 	return err
+}
+
+// deviceOf identifies the filesystem at a path without sending it a request.
+func deviceOf(dirfd int, path string) (uint64, error) {
+	var st unix.Statx_t
+	err := unix.Statx(dirfd, path, unix.AT_STATX_DONT_SYNC|unix.AT_EMPTY_PATH, 0, &st)
+	return unix.Mkdev(st.Dev_major, st.Dev_minor), err
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"github.com/hanwen/go-fuse/v2/splice"
+
+	"patchfs/internal/fuseloop"
 )
 
 // smallestSpliced is the read from which a copy costs more than two more system calls.
@@ -23,7 +25,7 @@ func (f *filesystem) spliceRead(in *fuse.ReadIn) (answered bool) {
 	}
 	defer splice.Done(pipe)
 	// The header and an unaligned start take a page each.
-	if pipe.Grow(maxWrite+2*os.Getpagesize()) != nil {
+	if pipe.Grow(fuseloop.MaxWrite+2*os.Getpagesize()) != nil {
 		return false
 	}
 	f.tree.Locate(handle(&in.InHeader), int64(in.Offset), int64(in.Size), func(fd int, at int64) {

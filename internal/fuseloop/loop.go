@@ -1,4 +1,5 @@
-package fusefs
+// Package fuseloop serves a FUSE connection with less delay than go-fuse's own server.
+package fuseloop
 
 import (
 	"errors"
@@ -13,9 +14,10 @@ import (
 )
 
 const (
-	outHeaderSize = int(unsafe.Sizeof(fuse.OutHeader{}))
+	// MaxWrite is the largest request. One more doubling would not fit in a pipe.
+	MaxWrite = 512 << 10
 	// bufferSize holds the largest request or reply with its headers.
-	bufferSize = maxWrite + 8192
+	bufferSize = MaxWrite + 8192
 
 	// spinTime is how long the reader polls for the next request before it sleeps.
 	// It halves the time of the untar benchmark.
@@ -24,14 +26,14 @@ const (
 	patience = 2 * time.Millisecond
 )
 
-// loop reads requests and answers them on the same thread. Most of a round trip
+// Loop reads requests and answers them on the same thread. Most of a round trip
 // is the waking of a sleeping daemon, so there is one reader, which polls briefly
 // before it sleeps. If it is held up, as by a cold disk or a large copy, a new
 // reader takes over and the old one retires when it is done.
-type loop struct {
+type Loop struct {
 	fd        int
 	protocol  *fuse.ProtocolServer
-	intercept interceptor
+	intercept Interceptor
 	// quit is an eventfd that ends the reader's sleep.
 	quit     int
 	stopping atomic.Bool
@@ -48,14 +50,15 @@ type loop struct {
 	done    chan struct{}
 }
 
-// interceptor may answer a request itself. If the request is going to take time it
+// Interceptor may answer a request itself. If the request is going to take time it
 // calls stepAside, which starts the next reader at once.
-type interceptor func(request *fuse.InHeader, stepAside func()) (answered bool)
+type Interceptor func(request *fuse.InHeader, stepAside func()) (answered bool)
 
 type buffers struct{ in, out [bufferSize]byte }
 
-func startLoop(fd int, protocol *fuse.ProtocolServer, intercept interceptor) (*loop, error) {
-	l := &loop{fd: fd, protocol: protocol, intercept: intercept, spin: runtime.GOMAXPROCS(0) > 1 && runtime.NumCPU() > 1, done: make(chan struct{})}
+// Start serves the device fd, which Stop closes. intercept may be nil.
+func Start(fd int, protocol *fuse.ProtocolServer, intercept Interceptor) (*Loop, error) {
+	l := &Loop{fd: fd, protocol: protocol, intercept: intercept, spin: runtime.GOMAXPROCS(0) > 1 && runtime.NumCPU() > 1, done: make(chan struct{})}
 	l.buffers.New = func() any { return new(buffers) }
 	err := unix.SetNonblock(fd, true)
 	if err == nil {
@@ -72,14 +75,18 @@ func startLoop(fd int, protocol *fuse.ProtocolServer, intercept interceptor) (*l
 	return l, nil
 }
 
-func (l *loop) stop() {
+// Done is closed when the kernel has ended the connection, or after Stop.
+func (l *Loop) Done() <-chan struct{} { return l.done }
+
+// Stop waits for the requests in progress and closes the device.
+func (l *Loop) Stop() {
 	l.stopping.Store(true)
 	_, _ = unix.Write(l.quit, []byte{1, 0, 0, 0, 0, 0, 0, 1})
 	<-l.done
 	_, _ = unix.Close(l.quit), unix.Close(l.fd)
 }
 
-func (l *loop) read() {
+func (l *Loop) read() {
 	b, _ := l.buffers.Get().(*buffers)
 	defer l.buffers.Put(b)
 	in, out := [][]byte{nil}, [][]byte{b.out[:]}
@@ -96,7 +103,7 @@ func (l *loop) read() {
 			l.readers.Go(l.guard)
 		}
 		in[0] = b.in[:size]
-		if !l.intercept((*fuse.InHeader)(unsafe.Pointer(&b.in)), stepAside) {
+		if l.intercept == nil || !l.intercept((*fuse.InHeader)(unsafe.Pointer(&b.in)), stepAside) {
 			if size, _ = l.protocol.HandleRequest(in, out); size > 0 {
 				// This fails only if the caller has been killed or the mount is gone.
 				_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(l.fd), uintptr(unsafe.Pointer(&b.out)), uintptr(size))
@@ -109,7 +116,7 @@ func (l *loop) read() {
 }
 
 // next waits for a request, and reports false when there will be no more.
-func (l *loop) next(buf []byte) (int, bool) {
+func (l *Loop) next(buf []byte) (int, bool) {
 	var since time.Time
 	for !l.stopping.Load() {
 		size, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(l.fd), uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)))
@@ -135,14 +142,14 @@ func (l *loop) next(buf []byte) (int, bool) {
 }
 
 // relieve starts a new reader if the present one is still on that request.
-func (l *loop) relieve(number uint64) {
+func (l *Loop) relieve(number uint64) {
 	if number != 0 && l.serving.CompareAndSwap(number, 0) {
 		l.readers.Go(l.read)
 	}
 }
 
 // guard relieves a reader that is stuck, and ends when requests have ceased.
-func (l *loop) guard() {
+func (l *Loop) guard() {
 	for {
 		before := l.served.Load()
 		time.Sleep(patience)
