@@ -116,7 +116,11 @@ func (b *bench) runRows(ctx context.Context, t *table, side side, rows []row, ch
 // session calls work with a shell in a fresh mount, and leaves nothing running or mounted.
 func (b *bench) session(side side, work func(*shell) error) (err error) {
 	scratch, fixture := filepath.Join(b.cache, "s"), filepath.Join(b.cache, side.fixture.name)
-	cleanUp := func() error { return errors.Join(stopDaemons(scratch), os.RemoveAll(scratch)) }
+	cleanUp := func() error {
+		err := stopDaemons(scratch)
+		_ = os.Chmod(scratch+"/work/work", 0o700) // The kernel's overlayfs leaves it with mode 0.
+		return errors.Join(err, os.RemoveAll(scratch))
+	}
 	if err := errors.Join(cleanUp(), os.MkdirAll(scratch+"/src", 0o755), os.Mkdir(scratch+"/run", 0o700)); err != nil {
 		return err
 	}
