@@ -182,10 +182,15 @@ func (o *Overlay) WithContent(n *Node, data []byte) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	return n.withExtents(extents), nil
+}
+
+// withExtents returns a copy of n that is the given bytes, with no holes.
+func (n *Node) withExtents(extents []extent) *Node {
 	n = n.clone()
-	n.Borrowed, n.Size, n.Blocks, n.extents, n.memory = false, int64(len(data)), 0, nil, nil
+	n.Borrowed, n.Size, n.Blocks, n.extents, n.memory = false, covered(extents), 0, nil, nil
 	n.setExtents(extents)
-	return n, nil
+	return n
 }
 
 // Keep returns a copy of a borrowed file with its bytes stored, and any other

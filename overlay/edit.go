@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -101,6 +102,13 @@ func (tx *Tx) ReadFile(path string) ([]byte, error) {
 // WriteFile replaces a file's bytes, keeping its mode and its other names, or
 // creates it with perm, and its parents.
 func (tx *Tx) WriteFile(path string, data []byte, perm Mode) error {
+	store := sync.OnceValues(func() ([]extent, error) { return tx.tree.store.put(data) })
+	if len(data) > packedLimit {
+		// A large file is stored while its original is being kept.
+		var storing sync.WaitGroup
+		defer storing.Wait()
+		storing.Go(func() { _, _ = store() })
+	}
 	return tx.at("write", path, true, func(at place, in *inode) (err error) {
 		if in == nil {
 			if in, err = tx.create(at, Spec{Mode: unix.S_IFREG | perm.Perm()&^tx.umask}); err != nil {
@@ -111,7 +119,9 @@ func (tx *Tx) WriteFile(path string, data []byte, perm Mode) error {
 		if err != nil {
 			return err
 		}
-		if n, err = tx.tree.overlay.WithContent(n, data); err == nil {
+		extents, err := store()
+		if err == nil {
+			n = n.withExtents(extents)
 			n.dropPrivileges()
 			tx.tree.save(in, n)
 			tx.tree.staleInode(in, true)

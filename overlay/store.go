@@ -153,8 +153,17 @@ func (s *store) put(data []byte) ([]extent, error) {
 	if len(data) == 0 {
 		return nil, nil
 	}
-	e, err := s.append(data, 0)
-	return []extent{e}, err
+	if len(data) <= packedLimit {
+		e, err := s.append(data, 0)
+		return []extent{e}, err
+	}
+	id, err := s.create()
+	if err != nil {
+		return nil, err
+	}
+	defer s.syncWithJournal(id)
+	e := extent{length: int64(len(data)), blob: id}
+	return []extent{e}, s.write(e, data)
 }
 
 // seal ends the pack and returns the highest blob so far. What is stored from
