@@ -2,8 +2,6 @@
 package fuseloop
 
 import (
-	"errors"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,11 +17,10 @@ const (
 	// bufferSize holds the largest request or reply with its headers.
 	bufferSize = MaxWrite + 8192
 
-	// spinTime is how long the reader polls for the next request before it sleeps.
-	// It halves the time of the untar benchmark.
-	spinTime = 50 * time.Microsecond
 	// patience is how long one request may hold up the others.
 	patience = 2 * time.Millisecond
+	// overloadedPatience is for a machine on which every thread waits longer than that for a core.
+	overloadedPatience = 100 * time.Millisecond
 )
 
 // Loop reads requests and answers them on the same thread. Most of a round trip
@@ -37,7 +34,7 @@ type Loop struct {
 	// quit is an eventfd that ends the reader's sleep.
 	quit     int
 	stopping atomic.Bool
-	spin     bool
+	poller   *poller
 	buffers  sync.Pool
 
 	// serving is the number of the request that the reader is answering, or zero.
@@ -58,7 +55,7 @@ type buffers struct{ in, out [bufferSize]byte }
 
 // Start serves the device fd, which Stop closes. intercept may be nil.
 func Start(fd int, protocol *fuse.ProtocolServer, intercept Interceptor) (*Loop, error) {
-	l := &Loop{fd: fd, protocol: protocol, intercept: intercept, spin: runtime.GOMAXPROCS(0) > 1 && runtime.NumCPU() > 1, done: make(chan struct{})}
+	l := &Loop{fd: fd, protocol: protocol, intercept: intercept, done: make(chan struct{})}
 	l.buffers.New = func() any { return new(buffers) }
 	err := unix.SetNonblock(fd, true)
 	if err == nil {
@@ -67,6 +64,7 @@ func Start(fd int, protocol *fuse.ProtocolServer, intercept Interceptor) (*Loop,
 	if err != nil {
 		return nil, err
 	}
+	l.poller = newPoller(fd, l.quit)
 	l.readers.Go(l.read)
 	go func() {
 		l.readers.Wait()
@@ -103,13 +101,18 @@ func (l *Loop) read() {
 			l.readers.Go(l.guard)
 		}
 		in[0] = b.in[:size]
-		if l.intercept == nil || !l.intercept((*fuse.InHeader)(unsafe.Pointer(&b.in)), stepAside) {
-			if size, _ = l.protocol.HandleRequest(in, out); size > 0 {
-				// This fails only if the caller has been killed or the mount is gone.
-				_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(l.fd), uintptr(unsafe.Pointer(&b.out)), uintptr(size))
-			}
+		if l.intercept != nil && l.intercept((*fuse.InHeader)(unsafe.Pointer(&b.in)), stepAside) {
+			size = 0
+		} else {
+			size, _ = l.protocol.HandleRequest(in, out)
 		}
-		if !l.serving.CompareAndSwap(number, 0) {
+		// The caller often takes the core as it wakes, which is no reason for a new reader.
+		relieved := !l.serving.CompareAndSwap(number, 0)
+		if size > 0 {
+			// This fails only if the caller has been killed or the mount is gone.
+			_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(l.fd), uintptr(unsafe.Pointer(&b.out)), uintptr(size))
+		}
+		if relieved {
 			return
 		}
 	}
@@ -128,15 +131,7 @@ func (l *Loop) next(buf []byte) (int, bool) {
 		case since.IsZero():
 			since = time.Now()
 		}
-		if l.spin && time.Since(since) <= spinTime {
-			// Whoever else wants this core, the caller above all, goes first.
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
-			continue
-		}
-		_, err := unix.Poll([]unix.PollFd{{Fd: int32(l.fd), Events: unix.POLLIN}, {Fd: int32(l.quit), Events: unix.POLLIN}}, -1)
-		if err != nil && !errors.Is(err, unix.EINTR) {
-			time.Sleep(patience)
-		}
+		l.poller.wait(since)
 	}
 	return 0, false
 }
@@ -152,7 +147,11 @@ func (l *Loop) relieve(number uint64) {
 func (l *Loop) guard() {
 	for {
 		before := l.served.Load()
-		time.Sleep(patience)
+		if l.poller.overloaded.Load() {
+			time.Sleep(overloadedPatience)
+		} else {
+			time.Sleep(patience)
+		}
 		if l.served.Load() != before {
 			continue
 		}
