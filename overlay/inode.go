@@ -35,6 +35,9 @@ type directory struct {
 	listing []listed
 	// unfetched holds the names that a sweep has yet to prefetch.
 	unfetched []string
+	// swept says that they were collected since the last listing. Doing so again for
+	// each file that is then looked up alone would take quadratic time.
+	swept bool
 }
 
 // inodeExtra holds what most files do not need.

@@ -37,6 +37,7 @@ func (t *Tree) List(h Handle, after Cookie, emit func(name string, next Cookie, 
 		return err
 	}
 	if after == 0 || dir.dir.listing == nil {
+		dir.dir.swept = false
 		if dir.dir.listing, err = t.listing(dir); err != nil {
 			return err
 		}

@@ -62,8 +62,8 @@ func (t *Tree) Prefetch(h Handle, revoke func(index int)) *Prefetch {
 		return nil
 	}
 	dir := in.parent.dir
-	if dir.unfetched == nil {
-		dir.unfetched = slices.Collect(maps.Keys(dir.children))
+	if !dir.swept {
+		dir.swept, dir.unfetched = true, slices.Collect(maps.Keys(dir.children))
 	}
 	claim := &Prefetch{tree: t, folder: t.workspace.folder(dir.origin)}
 	for len(dir.unfetched) > 0 && len(claim.files) < PrefetchFiles {
