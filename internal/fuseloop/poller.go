@@ -1,6 +1,7 @@
 package fuseloop
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -65,7 +66,7 @@ func (p *poller) wait(since time.Time) {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 		return
 	}
-	if _, err := unix.Poll(p.fds[:], -1); err != nil && err != unix.EINTR { //nolint:errorlint // Poll returns a bare errno.
+	if _, err := unix.Poll(p.fds[:], -1); err != nil && !errors.Is(err, unix.EINTR) {
 		time.Sleep(patience)
 	}
 }
