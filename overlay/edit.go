@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -102,24 +101,18 @@ func (tx *Tx) ReadFile(path string) ([]byte, error) {
 // WriteFile replaces a file's bytes, keeping its mode and its other names, or
 // creates it with perm, and its parents.
 func (tx *Tx) WriteFile(path string, data []byte, perm Mode) error {
-	store := sync.OnceValues(func() ([]extent, error) { return tx.tree.store.put(data) })
-	if len(data) > packedLimit {
-		// A large file is stored while its original is being kept.
-		var storing sync.WaitGroup
-		defer storing.Wait()
-		storing.Go(func() { _, _ = store() })
-	}
 	return tx.at("write", path, true, func(at place, in *inode) (err error) {
 		if in == nil {
 			if in, err = tx.create(at, Spec{Mode: unix.S_IFREG | perm.Perm()&^tx.umask}); err != nil {
 				return err
 			}
 		}
+		before := tx.withKnownBytes(in, in.node)
 		n, err := tx.tree.resized(in, 0)
 		if err != nil {
 			return err
 		}
-		extents, err := store()
+		extents, err := tx.tree.store.putEdited(before, data)
 		if err == nil {
 			n = n.withExtents(extents)
 			n.dropPrivileges()

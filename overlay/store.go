@@ -26,8 +26,8 @@ const (
 	maxOpenBlobs = 64
 )
 
-// store keeps file bytes. A pack only grows. Any other blob belongs to one
-// file, whose offsets it mirrors, and is overwritten in place until it is frozen.
+// store keeps file bytes. A pack only grows. Any other blob is made for one file,
+// and until it is frozen it mirrors that file's offsets and is overwritten in place.
 type store struct {
 	dir string
 	// syncing keeps a sync from returning while an earlier one has its work.
