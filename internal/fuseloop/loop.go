@@ -97,7 +97,8 @@ func (l *Loop) read() {
 		}
 		number = l.served.Add(1)
 		l.serving.Store(number)
-		if !l.guarded.Load() && l.guarded.CompareAndSwap(false, true) {
+		// The first request is INIT, whose results go-fuse shares without a lock.
+		if number > 1 && !l.guarded.Load() && l.guarded.CompareAndSwap(false, true) {
 			l.readers.Go(l.guard)
 		}
 		in[0] = b.in[:size]
