@@ -199,9 +199,14 @@ func (c *comparison) lookup(side tables, path string) (*Node, error) {
 		if err != nil || n == nil {
 			break
 		}
-		f := c.folderOf(n)
-		n, err = c.child(side, n, &f, name)
-		f.close()
+		n, err = c.step(side, n, name)
 	}
 	return n, err
+}
+
+// step is child for a single name.
+func (c *comparison) step(side tables, dir *Node, name string) (*Node, error) {
+	f := c.folderOf(dir)
+	defer f.close()
+	return c.child(side, dir, &f, name)
 }

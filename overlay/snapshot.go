@@ -16,6 +16,8 @@ type Snapshot struct {
 	oldest   int
 	revision uint64
 	released sync.Once
+
+	shown, bases resolver
 }
 
 // Snapshot takes a snapshot, in constant time.
@@ -84,7 +86,7 @@ func (s span) changes(w *workspace) ([]Change, error) { return compare(w, s.star
 // Lookup returns what the mount showed at path, or nil.
 func (s *Snapshot) Lookup(path string) (*Node, error) {
 	c := comparison{workspace: s.overlay.workspace, before: s.span.end, after: s.span.end}
-	n, err := c.lookup(c.after, path)
+	n, err := s.shown.lookup(&c, path)
 	if n == nil || !n.Borrowed || n.ID == 0 {
 		return n, err
 	}
@@ -97,8 +99,39 @@ func (s *Snapshot) Lookup(path string) (*Node, error) {
 
 // Base returns the recorded base of path, or else what the workspace has.
 func (s *Snapshot) Base(path string) (*Node, error) {
-	c := comparison{workspace: s.overlay.workspace, before: newTables(), after: s.span.end}
-	return c.lookup(c.before, path)
+	return s.bases.lookup(&comparison{workspace: s.overlay.workspace, before: newTables(), after: s.span.end}, path)
+}
+
+// resolver looks up paths on the earlier side of a comparison. It remembers the
+// directories on the way: to start each path at the root would take quadratic
+// time in a deep tree.
+type resolver struct {
+	mu   sync.Mutex
+	dirs map[string]*Node
+}
+
+func (r *resolver) lookup(c *comparison, path string) (*Node, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.dirs == nil {
+		r.dirs = map[string]*Node{}
+	}
+	return r.resolve(c, path)
+}
+
+func (r *resolver) resolve(c *comparison, path string) (n *Node, err error) {
+	if dir := r.dirs[path]; dir != nil {
+		return dir, nil
+	}
+	if above, name := split(path); path == "." {
+		n, err = c.root(c.before)
+	} else if n, err = r.resolve(c, above); err == nil {
+		n, err = c.step(c.before, n, name)
+	}
+	if err == nil && n.IsDir() {
+		r.dirs[path] = n
+	}
+	return n, err
 }
 
 // takeKeptBytes is for a file that earlier turns only moved or changed the
