@@ -3,7 +3,8 @@ package delta
 import (
 	"bytes"
 	"cmp"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // File is one changed file. Old is nil for an addition and New for a deletion.
@@ -14,6 +15,9 @@ type File struct {
 	// Identical says that the caller knows both sides to have the same bytes.
 	// They are then not read, and a plain rename stays exact without them.
 	Identical bool
+	// SharedStart is a number of first bytes that the caller knows both sides to
+	// have in common. They are read only for blob ids and line numbers.
+	SharedStart int64
 }
 
 // Path returns the path that f is sorted by: the new one, if there is one.
@@ -56,15 +60,18 @@ type comparison struct {
 // slurpSize is the size up to which a file is read once instead of per pass.
 const slurpSize = 16 << 20
 
-func (c *comparison) read() (err error) {
+func (c *comparison) read(detail Detail) (err error) {
 	if c.Identical {
 		return nil
 	}
-	if c.before, err = c.Old.load(); err != nil {
+	if c.before, err = c.Old.load(detail); err != nil {
 		return err
 	}
-	if c.after, err = c.New.load(); err != nil {
+	if c.after, err = c.New.load(detail); err != nil {
 		return err
+	}
+	if detail == Names {
+		return c.findChanges(false, c.SharedStart)
 	}
 	for _, side := range []Content{c.before, c.after} {
 		head, err := readRange(side, 0, min(side.Size(), sniffSize), nil)
@@ -73,37 +80,32 @@ func (c *comparison) read() (err error) {
 		}
 		c.binary = c.binary || IsBinary(head)
 	}
+	if detail == Counts {
+		return c.findChanges(!c.binary, c.SharedStart)
+	}
+	if c.before.Size()+c.after.Size() <= blockSize {
+		return cmp.Or(c.Old.identify(c.before), c.New.identify(c.after), c.findChanges(!c.binary, 0))
+	}
 	// Hashing a large file takes as long as diffing it, so they run side by side.
-	var oldErr, newErr error
-	var hashing sync.WaitGroup
-	for _, hash := range []func(){
-		func() { oldErr = c.Old.identify(c.before) },
-		func() { newErr = c.New.identify(c.after) },
-	} {
-		if c.before.Size()+c.after.Size() > blockSize {
-			hashing.Go(hash)
-		} else {
-			hash()
-		}
+	var hashing errgroup.Group
+	for v, content := range map[*Version]Content{c.Old: c.before, c.New: c.after} {
+		hashing.Go(func() error { return v.identify(content) })
 	}
-	err = c.findHunks()
-	hashing.Wait()
-	if err := cmp.Or(oldErr, newErr); err != nil {
-		return err
-	}
-	c.Identical = c.Old != nil && c.New != nil && c.Old.Known == c.New.Known
-	return err
+	err = c.findChanges(!c.binary, 0)
+	return cmp.Or(hashing.Wait(), err)
 }
 
-func (v *Version) load() (Content, error) {
+var noContent Content = inMemory(nil)
+
+func (v *Version) load(detail Detail) (Content, error) {
 	if v == nil {
-		return inMemory(nil), nil
+		return noContent, nil
 	}
 	content, err := v.Open()
 	if err != nil {
 		return nil, err
 	}
-	if content.Size() > slurpSize {
+	if detail == Names || content.Size() > slurpSize {
 		return content, nil
 	}
 	defer content.Close()
@@ -136,11 +138,18 @@ func (v *Version) ID() (ID, error) {
 	return v.Known, err
 }
 
-func (c *comparison) findHunks() error {
-	if c.binary {
+// findChanges settles whether the sides differ and, if asked, in which lines.
+// It takes them to agree before start, and line numbers count from there.
+func (c *comparison) findChanges(lines bool, start int64) error {
+	sameSize := c.Old != nil && c.New != nil && c.before.Size() == c.after.Size()
+	if !sameSize && !lines {
 		return nil
 	}
-	w, err := differingWindow(c.before, c.after)
+	prefix, newlines, err := commonPrefix(c.before, c.after, start)
+	if c.Identical = err == nil && sameSize && prefix == c.before.Size(); err != nil || c.Identical || !lines {
+		return err
+	}
+	w, err := differingWindow(c.before, c.after, prefix, newlines)
 	if c.binary = w == nil; !c.binary && !bytes.Equal(w.old, w.new) {
 		c.hunks = hunksAfter(w.skipped, w.old, w.new)
 	}

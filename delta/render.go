@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -23,37 +24,46 @@ type FileSummary struct {
 	Binary  bool `json:"binary,omitempty"`
 }
 
+// Detail is how much is found out about each file. Less detail reads less.
+type Detail int
+
+const (
+	// Full is the text of the diff, and a summary with blob ids.
+	Full Detail = iota
+	// Counts writes nothing, and gives a summary without blob ids.
+	Counts
+	// Names also leaves out the counts, and whether a file is binary.
+	Names
+)
+
 // Options choose how a diff is written.
 type Options struct {
+	Detail Detail
 	// Binary gives the data of binary files instead of a one-line notice.
 	Binary bool
 }
 
-// Write writes the diff of files to w in git's format, sorted by path, and
-// summarises each file that differs. A file that cannot be read gets a comment
-// line and is marked inexact; the others are unaffected.
+// Write passes files through a [Renderer], sorted by path, and summarises each
+// that differs.
 func Write(w io.Writer, files []File, opts Options) ([]FileSummary, error) {
-	r := renderer{w: w, opts: opts}
+	r := NewRenderer(w, opts)
 	summaries := make([]FileSummary, 0, len(files))
 	for _, f := range sorted(files) {
-		summary, differs, err := r.file(f)
-		if err == nil && len(r.out) >= blockSize {
-			err = r.flush()
-		}
+		summary, differs, err := r.File(f)
 		if err != nil {
-			return nil, fmt.Errorf("diff of %s: %w", Quote(f.Path()), err)
+			return nil, err
 		}
 		if differs {
 			summaries = append(summaries, summary)
 		}
 	}
-	return summaries, r.flush()
+	return summaries, nil
 }
 
 // Describe returns the changes, the diff and the exact flag of a [Record]. It
 // cannot fail: what cannot be read is inexact.
 func Describe(files []File) (changes []Change, diff []byte, exact bool) {
-	var r renderer
+	var r Renderer
 	for _, f := range sorted(files) {
 		_, _, _ = r.file(f) // Only binary data is written at once, and so can fail.
 	}
@@ -72,33 +82,61 @@ func sorted(files []File) []File {
 	return slices.SortedStableFunc(slices.Values(files), func(a, b File) int { return cmp.Compare(a.Path(), b.Path()) })
 }
 
-type renderer struct {
+// Renderer writes a diff in git's format, one file at a time.
+type Renderer struct {
 	w    io.Writer
 	opts Options
 	// out holds text that is not yet written to w.
 	out []byte
 }
 
-func (r *renderer) printf(format string, args ...any) { r.out = fmt.Appendf(r.out, format, args...) }
+// NewRenderer returns a renderer that writes to w.
+func NewRenderer(w io.Writer, opts Options) *Renderer { return &Renderer{w: w, opts: opts} }
 
-func (r *renderer) flush() error {
+// File writes the diff of f, if it differs. A file that cannot be read gets a
+// comment line and is marked inexact.
+func (r *Renderer) File(f File) (summary FileSummary, differs bool, err error) {
+	if summary, differs, err = r.file(f); err == nil {
+		err = r.flush()
+	}
+	if err != nil {
+		err = fmt.Errorf("diff of %s: %w", Quote(f.Path()), err)
+	}
+	return summary, differs, err
+}
+
+// line adds a line of a header. Package fmt would be most of a small file's cost.
+func (r *Renderer) line(parts ...string) {
+	for _, part := range parts {
+		r.out = append(r.out, part...)
+	}
+	r.out = append(r.out, '\n')
+}
+
+func (r *Renderer) flush() error {
 	_, err := r.w.Write(r.out)
 	r.out = r.out[:0]
 	return err
 }
 
-func (r *renderer) file(f File) (summary FileSummary, differs bool, err error) {
+func (r *Renderer) file(f File) (summary FileSummary, differs bool, err error) {
 	parts := []comparison{{File: f}}
 	if f.Old != nil && f.New != nil && (f.Old.Mode == Symlink) != (f.New.Mode == Symlink) {
 		// Git has no entry for a change of type, only a deletion and an addition.
 		parts = []comparison{{File: File{OldPath: f.OldPath, Old: f.Old}}, {File: File{NewPath: f.NewPath, New: f.New}}}
 	}
+	defer func() {
+		for i := range parts {
+			parts[i].close()
+		}
+	}()
 	for i := range parts {
-		defer parts[i].close()
-		if cause := parts[i].read(); cause != nil {
+		if cause := parts[i].read(r.opts.Detail); cause != nil {
 			summary = FileSummary{Change: f.Change()}
 			summary.Inexact = true
-			r.printf("%s%s %s: %s\n", inexactMark, summary.Op.Letter(), summary.Name(), Quote(cause.Error()))
+			if r.opts.Detail == Full {
+				r.line(inexactMark, summary.Op.Letter(), " ", summary.Name(), ": ", Quote(cause.Error()))
+			}
 			return summary, true, nil
 		}
 	}
@@ -107,35 +145,44 @@ func (r *renderer) file(f File) (summary FileSummary, differs bool, err error) {
 		return summary, false, nil
 	}
 	for i := range parts {
-		if err := r.entry(&parts[i], &summary); err != nil {
+		summary.count(&parts[i])
+		if r.opts.Detail != Full {
+			continue
+		}
+		if err := r.entry(&parts[i]); err != nil {
 			return summary, false, err
 		}
 	}
 	return summary, true, nil
 }
 
-func (r *renderer) entry(c *comparison, summary *FileSummary) error {
+func (s *FileSummary) count(c *comparison) {
+	s.Binary = s.Binary || c.binary && !c.Identical
+	for _, h := range c.hunks {
+		for _, e := range h.edits {
+			s.Deleted += e.a1 - e.a0
+			s.Added += e.b1 - e.b0
+		}
+	}
+}
+
+func (r *Renderer) entry(c *comparison) error {
 	oldName, newName := r.header(c)
 	switch {
 	case c.Identical:
 	case c.binary && r.opts.Binary:
-		summary.Binary = true
-		r.printf("GIT binary patch\n")
+		r.line("GIT binary patch")
 		if err := r.flush(); err != nil {
 			return err
 		}
 		return writeLiterals(r.w, c.after, c.before)
 	case c.binary:
-		summary.Binary = true
-		r.printf("Binary files %s and %s differ\n", oldName, newName)
+		r.line("Binary files ", oldName, " and ", newName, " differ")
 	case len(c.hunks) > 0:
-		r.printf("--- %s\n+++ %s\n", endName(oldName), endName(newName))
+		r.line("--- ", endName(oldName))
+		r.line("+++ ", endName(newName))
 		for _, h := range c.hunks {
 			r.out = h.appendTo(r.out)
-			for _, e := range h.edits {
-				summary.Deleted += e.a1 - e.a0
-				summary.Added += e.b1 - e.b0
-			}
 		}
 	}
 	return nil
@@ -151,33 +198,35 @@ func endName(name string) string {
 
 // header writes the lines from "diff --git" to "index", and returns the names
 // that the body gives the two sides.
-func (r *renderer) header(c *comparison) (oldName, newName string) {
+func (r *Renderer) header(c *comparison) (oldName, newName string) {
 	change := c.Change()
 	oldName, newName = Quote("a/"+string(change.Path)), Quote("b/"+c.Path())
-	r.printf("diff --git %s %s\n", oldName, newName)
+	r.line("diff --git ", oldName, " ", newName)
 	sharedMode := ""
 	switch {
 	case c.Old == nil:
 		oldName = "/dev/null"
-		r.printf("new file mode %o\n", c.New.Mode)
+		r.line("new file mode ", c.New.Mode.String())
 	case c.New == nil:
 		newName = "/dev/null"
-		r.printf("deleted file mode %o\n", c.Old.Mode)
+		r.line("deleted file mode ", c.Old.Mode.String())
 	case c.Old.Mode != c.New.Mode:
-		r.printf("old mode %o\nnew mode %o\n", c.Old.Mode, c.New.Mode)
+		r.line("old mode ", c.Old.Mode.String())
+		r.line("new mode ", c.New.Mode.String())
 	default:
-		sharedMode = fmt.Sprintf(" %o", c.Old.Mode)
+		sharedMode = " " + c.Old.Mode.String()
 	}
 	if change.Op == Move {
 		if c.Identical || !c.binary {
-			r.printf("similarity index %d%%\n", c.similarity())
+			r.line("similarity index ", strconv.FormatInt(c.similarity(), 10), "%")
 		}
-		r.printf("rename from %s\nrename to %s\n", Quote(c.OldPath), Quote(c.NewPath))
+		r.line("rename from ", Quote(c.OldPath))
+		r.line("rename to ", Quote(c.NewPath))
 	}
 	// Git leaves this out of a link's plain rename, and `git apply`, not knowing
 	// that a link went, then refuses files in a directory that takes its place.
 	if !c.Identical || c.New.Mode == Symlink && change.New != "" {
-		r.printf("index %s..%s%s\n", cmp.Or(change.Old, absentID), cmp.Or(change.New, absentID), sharedMode)
+		r.line("index ", string(cmp.Or(change.Old, absentID)), "..", string(cmp.Or(change.New, absentID)), sharedMode)
 	}
 	return oldName, newName
 }

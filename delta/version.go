@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"crypto/sha1" //nolint:gosec // Git's blob ids are SHA-1.
 	"encoding/hex"
-	"fmt"
+	"errors"
 	"io"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,6 +23,9 @@ const (
 	Executable Mode = 0o100755
 	Symlink    Mode = 0o120000
 )
+
+// String returns the mode in octal, as a diff has it.
+func (m Mode) String() string { return strconv.FormatUint(uint64(m), 8) }
 
 // ModeOf returns git's mode for the st_mode of a regular file or a link.
 func ModeOf(stMode uint32) Mode {
@@ -69,12 +73,13 @@ func BlobID(data []byte) ID {
 }
 
 func hashContent(c Content) (ID, error) {
+	header := append(strconv.AppendInt(append(make([]byte, 0, 32), "blob "...), c.Size(), 10), 0)
 	hash := sha1.New() //nolint:gosec // Git's blob ids are SHA-1.
-	fmt.Fprintf(hash, "blob %d\x00", c.Size())
+	hash.Write(header)
 	if err := copyContent(hash, c); err != nil {
 		return "", err
 	}
-	return ID(hex.EncodeToString(hash.Sum(nil))), nil
+	return ID(hex.AppendEncode(make([]byte, 0, 2*sha1.Size), hash.Sum(header[:0]))), nil
 }
 
 // blockSize is how much of a large file is in memory while it is scanned.
@@ -104,8 +109,10 @@ func readRange(c Content, start, end int64, buffer []byte) ([]byte, error) {
 		buffer = make([]byte, end-start)
 	}
 	buffer = buffer[:end-start]
-	_, err := io.ReadFull(io.NewSectionReader(c, start, end-start), buffer)
-	return buffer, err
+	if n, err := c.ReadAt(buffer, start); err != nil && (n < len(buffer) || !errors.Is(err, io.EOF)) {
+		return nil, err
+	}
+	return buffer, nil
 }
 
 // sniffSize is how far git looks for a NUL byte.

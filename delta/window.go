@@ -18,12 +18,9 @@ type window struct {
 	skipped int
 }
 
-// differingWindow returns nil if the differences span too much to load.
-func differingWindow(a, b Content) (*window, error) {
-	prefix, newlines, err := commonPrefix(a, b)
-	if err != nil {
-		return nil, err
-	}
+// differingWindow takes what commonPrefix found. It returns nil if the
+// differences span too much to load.
+func differingWindow(a, b Content, prefix int64, newlines int) (*window, error) {
 	suffix, err := commonSuffix(a, b, min(a.Size(), b.Size())-prefix)
 	if err != nil {
 		return nil, err
@@ -57,9 +54,10 @@ func differingWindow(a, b Content) (*window, error) {
 	}
 }
 
-// commonPrefix returns the length of the files' common start and the number of
-// newlines in it.
-func commonPrefix(a, b Content) (length int64, newlines int, err error) {
+// commonPrefix returns the length of the files' common start, which is at least
+// known, and the number of newlines in the rest of it.
+func commonPrefix(a, b Content, known int64) (length int64, newlines int, err error) {
+	length = known
 	var x, y []byte
 	for limit := min(a.Size(), b.Size()); length < limit; {
 		end := min(length+blockSize, limit)

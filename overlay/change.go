@@ -72,6 +72,25 @@ func identical(a, b *Node) bool {
 		a.SameMetadata(b) && (!a.IsRegular() || a.SharesContent(b))
 }
 
+// SharedStart returns how many of their first bytes two files are known, without
+// reading, to have in common, because they keep them in the same place.
+func (n *Node) SharedStart(other *Node) int64 {
+	if !n.IsRegular() || !other.IsRegular() || n.Borrowed || other.Borrowed {
+		return 0
+	}
+	var shared int64
+	for i := range min(len(n.extents), len(other.extents)) {
+		a, b := n.extents[i], other.extents[i]
+		if a.offset != b.offset || a.blob != b.blob || a.at != b.at {
+			break
+		}
+		if shared = min(a.end(), b.end()); a.length != b.length {
+			break
+		}
+	}
+	return min(shared, n.Size, other.Size)
+}
+
 // Select returns the selected changes and those that they cannot land without:
 // the other end of a rename, the other names of a hard link, new directories
 // above them, and all that is below a directory that gives way to a file.

@@ -51,6 +51,7 @@ func (c *comparison) walkChildren(path string, old, current *Node) error {
 	if err != nil {
 		return err
 	}
+	c.changes = slices.Grow(c.changes, len(names))
 	oldFolder, currentFolder := c.folderOf(old), c.folderOf(current)
 	defer oldFolder.close()
 	defer currentFolder.close()

@@ -41,11 +41,13 @@ type fileKey struct {
 	oldPath, newPath string
 	oldMode, newMode overlay.Mode
 	old, new         contentKey
+	detail           delta.Detail
 }
 
 type renderedFile struct {
-	text      []byte
-	summaries []delta.FileSummary
+	text    []byte
+	summary delta.FileSummary
+	differs bool
 }
 
 type parsedIndex struct {

@@ -55,6 +55,9 @@ type DiffOptions struct {
 	All bool
 	// Binary includes the data of binary files.
 	Binary bool
+	// ListFiles fills in the summary's Files. Their blob ids cost a read of each
+	// whole file, which only the Patch format makes anyway.
+	ListFiles bool
 	// Paths limits the diff to these files and directories. A rename is included
 	// by either name. An ignored path that is named here is shown.
 	Paths []string
@@ -136,25 +139,30 @@ func (t *Tracker) diff(w io.Writer, snapshot *overlay.Snapshot, opts DiffOptions
 	if err != nil {
 		return Summary{}, err
 	}
-	summary := Summary{Files: []delta.FileSummary{}, Folded: folded}
 	out := bufio.NewWriterSize(w, 64<<10)
-	patch, render := io.Discard, delta.Options{}
-	if opts.Format == Patch {
-		patch, render.Binary = out, opts.Binary
+	writer := t.newFileWriter(out, opts)
+	summary := Summary{Exact: true, Folded: folded}
+	var files []delta.FileSummary
+	if opts.ListFiles || opts.Format != Patch {
+		files = make([]delta.FileSummary, 0, len(pairs))
 	}
 	for _, p := range pairs {
-		files, err := t.writeFile(patch, p, render)
+		file, differs, err := writer.write(p)
 		if err != nil {
 			return Summary{}, err
 		}
-		summary.Files = append(summary.Files, files...)
+		if summary.Exact = summary.Exact && !file.Inexact; differs && files != nil {
+			files = append(files, file)
+		}
 	}
-	summary.Exact = !slices.ContainsFunc(summary.Files, func(f delta.FileSummary) bool { return f.Inexact })
+	if opts.ListFiles {
+		summary.Files = files
+	}
 	switch opts.Format {
 	case Stat:
-		_, _ = out.Write(delta.Stat(summary.Files)) // Flush reports the error.
+		_, _ = out.Write(delta.Stat(files)) // Flush reports the error.
 	case NameStatus:
-		_, _ = out.Write(delta.NameStatus(summary.Files))
+		_, _ = out.Write(delta.NameStatus(files))
 	case Patch:
 	}
 	return summary, out.Flush()
@@ -170,7 +178,7 @@ func (r *review) shown(all bool, paths []string) (pairs []pair, folded int, err 
 			named[name] = true
 		}
 	}
-	var visible []overlay.Change
+	visible := make([]overlay.Change, 0, len(r.changes))
 	for _, c := range r.changes {
 		at, class := "", classOf(c)
 		if class == gitdata.WorkTree && !all && !isDir(c) {
@@ -188,43 +196,4 @@ func (r *review) shown(all bool, paths []string) (pairs []pair, folded int, err 
 	return slices.DeleteFunc(pairs, func(p pair) bool {
 		return (p.old == nil || !selected(p.oldPath)) && (p.new == nil || !selected(p.newPath))
 	}), folded, nil
-}
-
-// writeFile renders one file. A large one is read once, not again each time
-// that something else in the turn changes.
-func (t *Tracker) writeFile(w io.Writer, p pair, opts delta.Options) ([]delta.FileSummary, error) {
-	file := t.file(p)
-	key := fileKey{oldPath: p.oldPath, newPath: p.newPath, old: keyOf(p.old), new: keyOf(p.new)}
-	if opts.Binary || max(key.old.stamp.Size, key.new.stamp.Size) < largeFile {
-		return delta.Write(w, []delta.File{file}, opts)
-	}
-	if p.old != nil {
-		key.oldMode = p.old.Mode
-	}
-	if p.new != nil {
-		key.newMode = p.new.Mode
-	}
-	rendered, ok := t.caches.files.Get(key)
-	// Once borrowed bytes are gone, the diff says so whether or not it was cached.
-	if !ok || !t.readable(p) {
-		var text bytes.Buffer
-		summaries, err := delta.Write(&text, []delta.File{file}, opts)
-		if err != nil {
-			return nil, err
-		}
-		rendered = renderedFile{text.Bytes(), summaries}
-		t.rememberID(key.old, file.Old)
-		t.rememberID(key.new, file.New)
-		if exact := len(summaries) == 0 || !summaries[0].Inexact; exact && text.Len() <= maxCachedFile {
-			t.caches.files.Add(key, rendered)
-		}
-	}
-	_, err := w.Write(rendered.text)
-	return rendered.summaries, err
-}
-
-func (t *Tracker) rememberID(key contentKey, v *delta.Version) {
-	if v != nil && v.Known != "" {
-		t.caches.blobIDs.Add(key, v.Known)
-	}
 }

@@ -84,6 +84,6 @@ func changesOf(snapshot *overlay.Snapshot, turn overlay.Turn) ([]overlay.Change,
 
 func countFiles(changes []overlay.Change) int {
 	changes = slices.DeleteFunc(changes, func(c overlay.Change) bool { return classOf(c) == gitdata.Data })
-	p := pairUp(changes, func(*overlay.Node) bool { return true })
+	p := pairUp(changes, anyNode)
 	return len(p.pairs) + len(p.deleted) + len(p.added)
 }

@@ -29,10 +29,11 @@ func notes(before, after *overlay.Node) []string {
 
 // unusual describes what a reader of the diff would not assume of a new node.
 func unusual(n *overlay.Node) []string {
-	return slices.Concat(
-		remark(!n.Mode.IsSymlink() && !isUsual(n.Mode), fmt.Sprintf("mode %04o", n.Mode.Perm())),
-		remark(n.IsRegular() && n.Nlink > 1, "hard link"),
-		remark(len(n.Xattrs) > 0, "xattrs"))
+	var mode []string
+	if !n.Mode.IsSymlink() && !isUsual(n.Mode) {
+		mode = []string{fmt.Sprintf("mode %04o", n.Mode.Perm())}
+	}
+	return slices.Concat(mode, remark(n.IsRegular() && n.Nlink > 1, "hard link"), remark(len(n.Xattrs) > 0, "xattrs"))
 }
 
 // isUsual reports whether a umask of 022 or 002 gives a new file this mode.

@@ -37,7 +37,7 @@ type pairing struct {
 // pairUp pairs changes by the identity of their nodes. Nodes that keep rejects
 // count as absent, and so do directories.
 func pairUp(changes []overlay.Change, keep func(*overlay.Node) bool) *pairing {
-	p := &pairing{movedFrom: map[string]string{}}
+	p := &pairing{added: make([]overlay.Change, 0, len(changes)), movedFrom: map[string]string{}}
 	var deletedDirs, addedDirs []overlay.Change
 	for _, c := range changes {
 		if c.Old.IsDir() && !c.New.IsDir() {
@@ -122,6 +122,9 @@ const (
 // joinReplaced finds the renamed files that lost their identity by being saved
 // through a temporary file: by name within a moved directory, then by content.
 func (p *pairing) joinReplaced(o *overlay.Overlay) *pairing {
+	if len(p.deleted) == 0 || len(p.added) == 0 {
+		return p
+	}
 	// A directory that was moved only in part has no identity, but its files do.
 	for _, moved := range p.pairs {
 		from, isNew := p.movedFrom[path.Dir(moved.newPath)]
@@ -162,7 +165,7 @@ func (p *pairing) joinReplaced(o *overlay.Overlay) *pairing {
 
 // sorted returns every pair and single end, by path.
 func (p *pairing) sorted() []pair {
-	all := p.pairs
+	all := slices.Grow(p.pairs, len(p.deleted)+len(p.added))
 	for _, c := range p.deleted {
 		all = append(all, pair{oldPath: c.Path, old: c.Old})
 	}
@@ -176,6 +179,8 @@ func (p *pairing) sorted() []pair {
 // inGit reports whether git's format can express n.
 func inGit(n *overlay.Node) bool { return n.Mode.IsRegular() || n.Mode.IsSymlink() }
 
+func anyNode(*overlay.Node) bool { return true }
+
 // Files returns the changes of an overlay transaction in the form that
 // [delta.Describe] takes, with renames paired.
 func (t *Tracker) Files(changes []overlay.Change) []delta.File {
@@ -188,7 +193,10 @@ func (t *Tracker) Files(changes []overlay.Change) []delta.File {
 }
 
 func (t *Tracker) file(p pair) delta.File {
-	return delta.File{OldPath: p.oldPath, NewPath: p.newPath, Old: t.version(p.old), New: t.version(p.new), Identical: p.sameBytes()}
+	return delta.File{
+		OldPath: p.oldPath, NewPath: p.newPath, Old: t.version(p.old), New: t.version(p.new),
+		Identical: p.sameBytes(), SharedStart: p.old.SharedStart(p.new),
+	}
 }
 
 func (t *Tracker) version(n *overlay.Node) *delta.Version {
@@ -202,7 +210,7 @@ func (t *Tracker) version(n *overlay.Node) *delta.Version {
 		return delta.InMemory(delta.ModeOf(uint32(n.Mode)), data)
 	}
 	v := &delta.Version{Mode: delta.ModeOf(uint32(n.Mode)), Open: func() (delta.Content, error) { return t.overlay.Content(n) }}
-	if n.Size >= largeFile {
+	if isLarge(n) {
 		v.Known, _ = t.caches.blobIDs.Get(keyOf(n))
 	}
 	return v

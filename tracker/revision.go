@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"path"
 
 	"patchfs/internal/gitdata"
 	"patchfs/overlay"
@@ -24,7 +23,7 @@ func (p *pending) ownerChanged(path string) bool {
 }
 
 func (t *Tracker) pendingOf(structural []overlay.Change) *pending {
-	p := &pending{owners: map[string]*overlay.Node{}}
+	p := &pending{changes: make([]overlay.Change, 0, len(structural)), owners: map[string]*overlay.Node{}}
 	// Below a directory that the workspace lacks there is nothing to look at.
 	missing := map[string]bool{}
 	for _, c := range structural {
@@ -33,7 +32,7 @@ func (t *Tracker) pendingOf(structural []overlay.Change) *pending {
 		}
 		p.changes = append(p.changes, c)
 		var present *overlay.Node
-		if !missing[path.Dir(c.Path)] {
+		if !missing[dirOf(c.Path)] {
 			present, _ = t.overlay.Original(c.Path) // What is out of reach counts as gone.
 		}
 		if present == nil && c.New.IsDir() {
@@ -74,13 +73,15 @@ func (t *Tracker) RevisionOf(snapshot *overlay.Snapshot) (string, error) {
 // Bytes are not read: every write moves a ctime, which no program can set.
 func (t *Tracker) revision(p *pending) string {
 	hash := sha256.New()
-	var line []byte
+	var line, length []byte
 	for _, c := range p.changes {
 		line = t.appendIdentity(appendString(line[:0], c.Path), c.Path, c.New)
 		if present, changed := p.owners[c.Path]; changed {
 			line = t.appendIdentity(line, c.Path, present)
 		}
-		hash.Write(appendString(nil, string(line)))
+		length = appendNumbers(length[:0], int64(len(line)))
+		hash.Write(length)
+		hash.Write(line)
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:16])
 }

@@ -3,7 +3,6 @@ package tracker
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -97,7 +96,7 @@ func (t *Tracker) status(snapshot *overlay.Snapshot, opts StatusOptions) (*Statu
 		r.changes = t.overlay.Visible(r.changes)
 	}
 	uncommitted := t.pendingOf(r.changes)
-	var visible []overlay.Change
+	visible := make([]overlay.Change, 0, len(uncommitted.changes))
 	ignored, gitData := folds{}, folds{}
 	for _, c := range uncommitted.changes {
 		at, class := "", classOf(c)
@@ -116,8 +115,11 @@ func (t *Tracker) status(snapshot *overlay.Snapshot, opts StatusOptions) (*Statu
 			visible = append(visible, c)
 		}
 	}
-	entries := append(t.fileEntries(visible, uncommitted), directoryEntries(visible, uncommitted)...)
-	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(cmp.Or(a.To, a.Path), cmp.Or(b.To, b.Path)) })
+	entries := t.fileEntries(visible, uncommitted)
+	if dirs := directoryEntries(visible, uncommitted); len(dirs) > 0 {
+		entries = append(entries, dirs...)
+		slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(cmp.Or(a.To, a.Path), cmp.Or(b.To, b.Path)) })
+	}
 	return &Status{
 		Revision: t.revision(uncommitted), Turn: snapshot.Turn(),
 		Exact:   !slices.ContainsFunc(entries, func(e Entry) bool { return e.Inexact }),
@@ -126,8 +128,9 @@ func (t *Tracker) status(snapshot *overlay.Snapshot, opts StatusOptions) (*Statu
 }
 
 func (t *Tracker) fileEntries(changes []overlay.Change, uncommitted *pending) []Entry {
-	entries := []Entry{}
-	for _, p := range pairUp(changes, func(*overlay.Node) bool { return true }).joinReplaced(t.overlay).sorted() {
+	pairs := pairUp(changes, anyNode).joinReplaced(t.overlay).sorted()
+	entries := make([]Entry, 0, len(pairs))
+	for _, p := range pairs {
 		change := t.file(p).Change()
 		entries = append(entries, Entry{
 			Op: change.Op, Path: change.Path, To: change.To,
@@ -159,21 +162,24 @@ func directoryEntries(changes []overlay.Change, uncommitted *pending) []Entry {
 	hadEntries, hasEntries := map[string]bool{}, map[string]bool{}
 	for _, c := range uncommitted.changes {
 		if c.Old != nil {
-			hadEntries[path.Dir(c.Path)] = true
+			hadEntries[dirOf(c.Path)] = true
 		}
 		if c.New != nil {
-			hasEntries[path.Dir(c.Path)] = true
+			hasEntries[dirOf(c.Path)] = true
 		}
 	}
 	var entries []Entry
 	for _, c := range changes {
+		if !c.Old.IsDir() && !c.New.IsDir() {
+			continue
+		}
 		entry := Entry{Path: delta.Path(c.Path), Dir: true, OwnerChanged: uncommitted.ownerChanged(c.Path), GitConfig: classOf(c) == gitdata.Config}
 		switch {
 		case c.Old.IsDir() && c.New.IsDir():
 			entry.Op, entry.Notes = delta.Update, notes(c.Old, c.New)
 		case c.New.IsDir():
 			entry.Op, entry.Notes = delta.Add, notes(nil, c.New)
-		case c.Old.IsDir():
+		default:
 			entry.Op = delta.Delete
 		}
 		if entry.Op == delta.Add && !hasEntries[c.Path] || entry.Op == delta.Delete && !hadEntries[c.Path] {
@@ -222,7 +228,7 @@ func (s *Status) Text() string {
 		if len(remarks) > 0 {
 			name += " (" + strings.Join(remarks, "; ") + ")"
 		}
-		fmt.Fprintf(&text, "%s %s\n", letter, name)
+		text.WriteString(letter + " " + name + "\n")
 	}
 	const ownerChanged = "the owner changed it too"
 	for _, e := range s.Changes {

@@ -114,6 +114,7 @@ func (a *app) printDiff(command *cobra.Command, entry *state.Entry, op daemon.Di
 		return err
 	}
 	if a.json {
+		op.ListFiles = true
 		var text strings.Builder
 		if err := write(&text); err != nil {
 			return err
