@@ -11,6 +11,7 @@ import (
 type reconciliation struct {
 	*Tree
 	before tables
+	scope  *scope
 	// lost holds the inodes whose nodes have just left the tables.
 	lost map[*inode]bool
 	// was holds the directories' identities from before.
@@ -32,10 +33,10 @@ func identityOf(dir *inode) dirIdentity {
 	return dirIdentity{dir.node.ID, dir.dir.origin}
 }
 
-func (t *Tree) reconcile(before tables) {
-	r := reconciliation{Tree: t, before: before, lost: map[*inode]bool{}, was: map[*inode]dirIdentity{}, visited: map[*inode]bool{}}
+func (t *Tree) reconcile(before tables, changed *scope) {
+	r := reconciliation{Tree: t, before: before, scope: changed, lost: map[*inode]bool{}, was: map[*inode]dirIdentity{}, visited: map[*inode]bool{}}
 	var dirs []*inode
-	for id, in := range t.pinned {
+	for id, in := range changed.inodes(t.pinned) {
 		if in.dir != nil {
 			r.was[in] = identityOf(in)
 			dirs = append(dirs, in)
@@ -104,15 +105,19 @@ func (r *reconciliation) visit(dir *inode) {
 	if !changed {
 		was = now
 	}
+	within := r.scope
+	if was != now {
+		within = nil
+	}
 	// doubtful holds the names that may stand for something else now.
 	doubtful := map[string]bool{}
-	for e := range entriesIn(r.before.entries, was.id) {
+	for e := range within.entriesIn(r.before.entries, was.id) {
 		child, ok := r.tables.entry(entryKey{now.id, e.name})
 		if n := r.tables.node(child); !ok || child != e.child || n.IsDir() || !identical(n, r.before.node(child)) {
 			doubtful[e.name] = true
 		}
 	}
-	for e := range entriesIn(r.tables.entries, now.id) {
+	for e := range within.entriesIn(r.tables.entries, now.id) {
 		if child, ok := r.before.entry(entryKey{was.id, e.name}); !ok || child != e.child {
 			doubtful[e.name] = true
 		}

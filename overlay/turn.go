@@ -87,7 +87,7 @@ func (o *Overlay) finish(records []record, entry Turn, standing int) (Turn, erro
 	if err := o.write(append(records, last)...); err != nil {
 		return Turn{}, err
 	}
-	o.tree.reconcile(before)
+	o.tree.reconcile(before, scopeOf(records, before, o.tables))
 	o.history.sealSoon(o.options.Log)
 	return last.mark.closed, nil
 }
