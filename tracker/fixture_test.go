@@ -25,6 +25,9 @@ var must = harness.Check
 func newFixture(t testing.TB, script string) *fixture {
 	t.Helper()
 	f := &fixture{t: t, dir: t.TempDir()}
+	t.Setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+	t.Setenv("XDG_CONFIG_HOME", f.path("config"))
 	must(t, os.Mkdir(f.path("ws"), 0o755))
 	f.owner(script)
 	f.open()
@@ -57,7 +60,6 @@ func (f *fixture) owner(script string) string {
 	f.t.Helper()
 	cmd := exec.Command("bash", "-ec", "umask 022;"+script)
 	cmd.Dir = f.path("ws")
-	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1")
 	out, err := cmd.Output()
 	must(f.t, err)
 	return string(out)

@@ -1,9 +1,12 @@
 package tracker
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -16,6 +19,9 @@ type lookup func(path string) (*overlay.Node, error)
 
 // maxRuleFile is the size past which git, too, disregards an ignore file.
 const maxRuleFile = 100 << 20
+
+// byteOrderMark is skipped by git at the start of a file of rules or configuration.
+var byteOrderMark = []byte("\ufeff")
 
 // state lets gitdata read one state of the overlay, and the real disk around
 // the workspace.
@@ -56,6 +62,17 @@ func (s state) ReadFile(name string) []byte {
 		// These can point anywhere on the disk, so only the owner's are followed.
 		s.lookup = s.tracker.overlay.Original
 	}
+	if gitDir, found := strings.CutSuffix(name, "/info/exclude"); found {
+		if !path.IsAbs(gitDir) {
+			gitDir = path.Join(s.tracker.workspace, gitDir)
+		}
+		// Git takes the global rules just before these, in each repository.
+		return slices.Concat(ownersExcludes(gitDir), []byte("\n"), bytes.TrimPrefix(s.read(name), byteOrderMark))
+	}
+	return s.read(name)
+}
+
+func (s state) read(name string) []byte {
 	n := s.node(name)
 	if !n.IsRegular() || n.Size > maxRuleFile {
 		return nil

@@ -1,0 +1,84 @@
+package tests
+
+import (
+	"strings"
+	"testing"
+
+	"patchfs/tests/harness"
+)
+
+func wantOutput(t *testing.T, what, got string, lines ...string) {
+	t.Helper()
+	if want := strings.Join(append(lines, ""), "\n"); got != want {
+		t.Errorf("%s gives\n%swant\n%s", what, got, want)
+	}
+}
+
+// Git is the judge of which of the owner's files apply.
+func TestGlobalIgnoreRulesAreGits(t *testing.T) {
+	const names = `printf '[core]\n\texcludesFile = %s\n'`
+	for name, setUp := range map[string]string{
+		"default":    `mkdir -p ~/.config/git; mv ~/rules ~/.config/git/ignore`,
+		"configured": `mkdir -p ~/.config/git; echo '*.c' > ~/.config/git/ignore; git config --global core.excludesFile '~/rules'`,
+		"linked":     names + ` ~/rules > ~/dotfile; ln -s dotfile ~/.gitconfig`,
+		"repository": `echo '*.c' > ~/other; git config --global core.excludesFile ~/other; git config core.excludesFile ~/rules`,
+		"relative":   `mv ~/rules .; git add rules; git config --global core.excludesFile rules`,
+		"included":   names + ` ~/rules > ~/more; git config --global include.path more`,
+		"conditional": names + ` ~/rules > ~/yes; ` + names + ` /dev/null > ~/no
+			git config --global "includeIf.gitdir:${PWD%/*}/.path" '~/yes'; git config --global includeIf.gitdir:elsewhere/.path no`,
+		"odd syntax": `printf '\xef\xbb\xbf[user]\r\n name = Ren\xe9 ; me\r\n[alias]\r\n l = "!f() { git log \\"$@\\"; }; f"\r\n` +
+			`[url "git@host:"]\r\n insteadOf = h:\r\n[CORE]\r\n bare-word\r\n EXCLUDESFILE = "~/rules" # mine\r\n' > ~/.gitconfig`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := harness.New(t)
+			e.Write(e.Workspace, map[string]string{".gitignore": "!keep.swp\n", "tracked.swp": ""})
+			e.GitInit(e.Workspace)
+			e.Write(e.Home, map[string]string{"rules": "/.idea/\n*.swp"})
+			e.Sh(e.Workspace, `mkdir -p .git/info; printf '\xef\xbb\xbf!excluded.swp\n' > .git/info/exclude; `+setUp)
+			e.Mount()
+			e.Sh(e.Mountpoint, "mkdir .idea; echo x | tee .idea/x a.c a.swp excluded.swp keep.swp tracked.swp")
+			wantOutput(t, "git", e.Sh(e.Mountpoint, "git check-ignore .idea a.c *.swp"), ".idea", "a.swp")
+			wantOutput(t, "status", e.Patchfs("status"), "A a.c", "A excluded.swp", "A keep.swp", "M tracked.swp", "! .idea/ (1 file)", "! a.swp")
+		})
+	}
+}
+
+func TestAgentCannotChangeTheGlobalIgnoreRules(t *testing.T) {
+	for name, c := range map[string]struct{ owner, agent string }{
+		"by configuration":        {`true`, `git config core.excludesFile rules`},
+		"in the workspace":        {`git config --global core.excludesFile "$PWD/rules"`, `true`},
+		"through a link to there": {`mkdir -p ~/.config/git; ln -s "$PWD/../mnt/rules" ~/.config/git/ignore`, `true`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := harness.New(t)
+			e.Write(e.Workspace, map[string]string{"rules": ""})
+			e.GitInit(e.Workspace)
+			e.Sh(e.Workspace, c.owner)
+			e.Mount()
+			e.Sh(e.Mountpoint, "echo '*.c' > rules; touch a.c; "+c.agent)
+			if diff := e.Patchfs("diff", "--name-status"); !strings.Contains(diff, "A\ta.c\n") {
+				t.Errorf("a.c is left out of\n%s", diff)
+			}
+		})
+	}
+}
+
+// The summaries read less than the whole diff does, and must agree with it.
+func TestSummariesOfLargeFiles(t *testing.T) {
+	e := harness.New(t)
+	e.Sh(e.Workspace, `seq 200000 | tee appended cut middle same > regrown; { printf '\0'; seq 200000; } | tee binary > binary-same`)
+	e.Mount()
+	e.Sh(e.Mountpoint, `put() { printf "$2" | dd of="$1" bs=1 seek=588895 conv=notrunc status=none; }
+		echo more >> appended; truncate -s -14 cut; put middle 'x\ny'; put same 1; put binary x; put binary-same '\n'
+		truncate -s -7 regrown; echo 200000 >> regrown`)
+	for _, span := range [][]string{{"diff"}, {"diff", "--turn", "1"}} {
+		wantOutput(t, "--name-status", e.Patchfs(append(span, "--name-status")...), "M\tappended", "M\tbinary", "M\tcut", "M\tmiddle")
+		wantOutput(t, "--stat", e.Patchfs(append(span, "--stat")...),
+			" appended | 1 +", " binary   | Bin", " cut      | 2 --", " middle   | 3 ++-", " 4 files changed, 3 insertions(+), 3 deletions(-)")
+		e.Patchfs("turn")
+	}
+	id := strings.TrimSpace(e.Sh(e.Mountpoint, "git hash-object appended"))
+	if got := e.Patchfs("diff", "--name-status", "--json"); !strings.Contains(got, id) {
+		t.Errorf("the JSON lacks the blob id %s:\n%s", id, got)
+	}
+}
