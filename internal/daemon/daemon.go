@@ -266,7 +266,7 @@ func (refuseMount) run(_ context.Context, c *call) (Mounts, error) {
 	case !d.checkMounted():
 		return Mounts{}, errAgain
 	case d.config.ForRuns:
-		return Mounts{}, fmt.Errorf("the overlay %s is in use by `patchfs run`; wait for that to end, or see its files at %s", d.entry.Name, d.mountpoint)
+		return Mounts{}, fmt.Errorf("the overlay %s is in use by `patchfs run` or `patchfs mcp`; wait for that to end, or see its files at %s", d.entry.Name, d.mountpoint)
 	}
 	return Mounts{}, fmt.Errorf("the overlay %s is already mounted at %s (daemon %d); use that mount, or run `patchfs -n %[1]s unmount` first", d.entry.Name, d.mountpoint, os.Getpid())
 }

@@ -96,13 +96,8 @@ func (d *daemon) acceptCommands() {
 }
 
 func (d *daemon) serve(table map[string]handler, w *wire) error {
-	uid, err := peerUID(w.conn)
-	if err != nil {
+	if err := d.checkPeer(w.conn); err != nil {
 		return w.send(lastFrame(err))
-	}
-	if uid != os.Geteuid() {
-		d.log.Warn("refused a command from another user", "uid", uid)
-		return w.send(lastFrame(fmt.Errorf("the overlay %s belongs to user %d; run patchfs as that user", d.entry.Name, os.Geteuid())))
 	}
 	var head header
 	if err := w.receive(&head); err != nil {

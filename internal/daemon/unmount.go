@@ -41,7 +41,7 @@ func (op unmount) run(_ context.Context, c *call) (bool, error) {
 
 func (d *daemon) detach() error {
 	if d.runs.active.Load() > 0 {
-		return fmt.Errorf("the overlay %s is in use by `patchfs run`; end that first, or add --force", d.entry.Name)
+		return fmt.Errorf("the overlay %s is in use by `patchfs run` or `patchfs mcp`; end that first, or add --force", d.entry.Name)
 	}
 	point, mounted := d.table.find(d.listed)
 	if !mounted {
