@@ -57,6 +57,8 @@ demo: build
 install: build
 	$(if $(DESTDIR),,@$(NEED) $(RUNTIME))
 	sh internal/scripts/install.sh '$(DESTDIR)$(PREFIX)'
+	@[ -n '$(DESTDIR)' ] || [ "$$(command -v patchfs)" -ef '$(PREFIX)/bin/patchfs' ] || \
+		echo 'Your PATH does not lead to it yet: export PATH="$(abspath $(PREFIX))/bin:$$PATH"'
 
 uninstall:
 	sh internal/scripts/install.sh --remove '$(DESTDIR)$(PREFIX)'

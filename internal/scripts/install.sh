@@ -9,9 +9,17 @@ fish=share/fish/vendor_completions.d/patchfs.fish
 man=share/man/man1/patchfs.1
 docs=share/doc/patchfs
 
+links='bin/apply_patch bin/applypatch'
+
+# Codex has commands of these names too.
+is_foreign() { { [ -e "$1" ] || [ -L "$1" ]; } && [ "$(readlink "$1")" != patchfs ]; }
+
 if [ "$1" = --remove ]; then
 	cd "$2"
-	rm -rf bin/patchfs bin/apply_patch bin/applypatch $bash $zsh $fish $man $docs
+	for link in $links; do
+		is_foreign "$link" || rm -f "$link"
+	done
+	rm -rf bin/patchfs $bash $zsh $fish $man $docs
 	exit
 fi
 prefix=$1
@@ -25,8 +33,13 @@ generate() {
 }
 
 install -D -m 755 bin/patchfs "$prefix/bin/patchfs"
-ln -sf patchfs "$prefix/bin/apply_patch"
-ln -sf patchfs "$prefix/bin/applypatch"
+for link in $links; do
+	if is_foreign "$prefix/$link"; then
+		echo "Left $prefix/$link alone: it is not patchfs's. The sandbox has its own." >&2
+	else
+		ln -sf patchfs "$prefix/$link"
+	fi
+done
 generate $bash completion bash
 generate $zsh completion zsh
 generate $fish completion fish
