@@ -23,8 +23,8 @@ type mcpClient struct {
 	t *testing.T
 }
 
-func (e turnEnv) connectMCP(dir string) mcpClient {
-	transport := &mcp.CommandTransport{Command: e.Command(dir, "patchfs", "mcp")}
+func (e turnEnv) connectMCP(dir string, before ...string) mcpClient {
+	transport := &mcp.CommandTransport{Command: e.Command(dir, "patchfs", append(before, "mcp")...)}
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(e.t.Context(), transport, nil)
 	harness.Check(e.t, err)
 	e.t.Cleanup(func() { _ = session.Close() })
@@ -142,4 +142,28 @@ func TestMCPWithoutAMount(t *testing.T) {
 	if got := fmt.Sprint(e.Patchfs("diff", "--name-status"), e.Mounts()); got != "M\ta.txt\n[]" {
 		t.Errorf("changes and mounts are %q", got)
 	}
+}
+
+func TestMCPOutlivesTheServerThatMounted(t *testing.T) {
+	e := mountTurn(t)
+	e.Unmount()
+	first, second := e.connectMCP(e.Workspace), e.connectMCP(e.Workspace)
+	harness.Check(t, first.Close())
+	second.call("apply_patch", mcpArgs{"patch": turnEdit}, false, "M a.txt")
+}
+
+func TestMCPTakesFullPaths(t *testing.T) {
+	e := mountTurn(t)
+	check := func(c mcpClient, root, name string) {
+		c.call("apply_patch", mcpArgs{"patch": turnAdd(root+"/"+name, "x")}, false, name)
+		c.call("diff", mcpArgs{"paths": []string{root + "/" + name}}, false, "b/"+name)
+		c.call("diff", mcpArgs{"paths": []string{"/elsewhere"}}, true, "outside the project "+root)
+		c.call("apply_patch", mcpArgs{"patch": turnAdd(e.Path("elsewhere"), "x")}, true, "outside")
+		c.call("status", mcpArgs{"offset": 999}, true, "past the end")
+		harness.Check(t, c.Close())
+	}
+	check(e.connectMCP(e.Mountpoint), e.Mountpoint, "mounted")
+	e.Unmount()
+	check(e.connectMCP(e.Workspace), e.Workspace, "unmounted")
+	check(e.connectMCP(e.Workspace, "run", "--", "env", "-C", "/", "patchfs"), e.Workspace, "sandboxed")
 }

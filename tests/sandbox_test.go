@@ -2,12 +2,14 @@ package tests
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,10 +33,12 @@ func (s sandboxTest) command(script string, flags ...string) *exec.Cmd {
 	return s.Command(s.Workspace, "patchfs", args...)
 }
 
-// sandboxPrelude defines `fails CMD` (`set -e` passes over `! CMD`), `bare DIR`, and clients for the tests' listeners.
+// sandboxPrelude defines `fails CMD` (`set -e` passes over `! CMD`), `bare DIR`,
+// `has_landlock VERSION` (444 is landlock_create_ruleset), and clients for the tests' listeners.
 const sandboxPrelude = `
 fails() { if "$@" 2>/dev/null; then echo "succeeded: $*" >&2; exit 1; fi; }
 bare() { test -z "$(ls -A "$1" 2>/dev/null)" || { echo "not empty: $1" >&2; exit 1; }; }
+has_landlock() { perl -e 'exit(syscall(444, 0, 0, 1) < shift)' "$1"; }
 dial_unix() { perl -MIO::Socket::UNIX -e '($a = shift) =~ s/^@/\0/; exit !IO::Socket::UNIX->new(Peer => $a)' "$1"; }
 dial_tcp() { perl -MIO::Socket::INET -e 'exit !IO::Socket::INET->new(shift)' "$1"; }
 `
@@ -50,9 +54,9 @@ func (s sandboxTest) run(script string, flags ...string) harness.Result {
 }
 
 // start runs before, and returns a function that lets the script go on with after and waits for it.
-func (s sandboxTest) start(before, after string) (cmd *exec.Cmd, finish func() int) {
+func (s sandboxTest) start(before, after string, flags ...string) (cmd *exec.Cmd, finish func() int) {
 	s.t.Helper()
-	cmd = s.command(before + "\necho ready; read -r _\n" + after)
+	cmd = s.command(before+"\necho ready; read -r _\n"+after, flags...)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
@@ -238,6 +242,79 @@ func TestSandboxRefusesAllowThroughAPlantedSymlink(t *testing.T) {
 	}
 }
 
+func TestSandboxNamesAnObstacleInTheHomeLayer(t *testing.T) {
+	s := newSandboxTest(t)
+	s.Write(s.Home, map[string]string{"cache/tool/": ""})
+	allow := []string{"--allow", s.Home + "/cache/tool"}
+	for name, script := range map[string]string{"parent": "rm -r ~/cache; touch ~/cache", "itself": "rmdir ~/cache/tool; touch ~/cache/tool"} {
+		s.run(script+"; touch work", "--name", name)
+		s.contains(s.Output(s.command("true", append(allow, "--name", name)...)).Stderr, "left a file on the way", "patchfs fork")
+		s.Patchfs("-n", name, "fork", name+"-fresh")
+		s.run("test -e work", append(allow, "--name", name+"-fresh")...)
+	}
+}
+
+// Agents confine their own commands with bubblewrap.
+func TestSandboxHoldsAnotherSandbox(t *testing.T) {
+	s := newSandboxTest(t)
+	s.run(`test "$(id -u)" = 0 || bwrap --unshare-all --ro-bind / / --bind . "$PWD" --dev /dev --proc /proc touch nested`)
+	if nested := strings.Contains(s.Patchfs("status"), "A nested"); nested != (os.Geteuid() != 0) {
+		t.Fatalf("the inner sandbox wrote: %t", nested)
+	}
+}
+
+func TestSandboxLeavesUnreadInput(t *testing.T) {
+	s := newSandboxTest(t)
+	got := s.Sh(s.Workspace, `
+		seq 100000 >../long; { patchfs run -- sh -c 'read -r _; read -r _'; head -1; } <../long
+		seq 3 >../short; while read -r n; do patchfs run -- echo $n; done <../short`)
+	if got != "3\n1\n2\n3\n" {
+		t.Fatalf("the readers got %q", got)
+	}
+}
+
+func TestSandboxKeepsLinksOnThePath(t *testing.T) {
+	s := newSandboxTest(t)
+	s.Write(s.Home, map[string]string{"node/bin/agent": "#!/bin/sh\necho found"})
+	got := s.Sh(s.Workspace, `
+		chmod +x ~/node/bin/agent; ln -s ~/node $XDG_RUNTIME_DIR/current
+		PATH=$XDG_RUNTIME_DIR/current/bin:$PATH patchfs run -- agent`)
+	s.contains(got, "found")
+}
+
+func TestSandboxSummary(t *testing.T) {
+	s := newSandboxTest(t)
+	s.contains(s.run(`touch file ~/$'two\nlines'`).Stderr, `"~/two\nlines"`)
+	var report struct {
+		ChangedPaths int      `json:"changed_paths"`
+		HomeChanges  []string `json:"home_changes"`
+	}
+	harness.Check(t, json.Unmarshal([]byte(s.run("true", "--json").Stderr), &report))
+	if report.ChangedPaths != 1 || !slices.Equal(report.HomeChanges, []string{"two\nlines"}) {
+		t.Errorf("--json gave %+v", report)
+	}
+
+	reader, writer, err := os.Pipe()
+	harness.Check(t, err)
+	defer writer.Close()
+	harness.Check(t, reader.Close())
+	cmd := s.command("exit 7")
+	cmd.Stderr = writer
+	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 7 {
+		t.Errorf("with no reader for the summary: %v", err)
+	}
+}
+
+func TestSandboxWarnsOfHiddenFilesInAnOuterRepository(t *testing.T) {
+	s := newSandboxTest(t)
+	repository := s.Path("repository")
+	s.Write(repository, map[string]string{"part/.env": "secret", "other/key": "secret"})
+	s.GitInit(repository)
+	s.Must(repository, "git", "worktree", "add", s.Workspace)
+	s.contains(s.run("true", "--hide", ".env").Stderr, "git tracks part/.env, so "+repository+"/.git still")
+	s.contains(s.run("true", "-C", repository+"/part", "--hide", "/.env", "--hide", "key").Stderr, "git tracks .env, so")
+}
+
 func TestSandboxHidesOtherOverlays(t *testing.T) {
 	s := newSandboxTest(t)
 	out := s.outside()
@@ -276,9 +353,12 @@ func TestSandboxSharesDevicesReadOnlyAsRoot(t *testing.T) {
 		t.Skip("only root owns the devices")
 	}
 	newSandboxTest(t).run(`
-		for path in /dev/{null,zero,full,random,urandom,tty} /proc/{sys,version}; do
+		settings=$(find /proc -mindepth 1 -maxdepth 1 ! -type l ! -name '[0-9]*' -ignore_readdir_race)
+		for path in /dev/{null,zero,full,random,urandom,tty} /sys $settings; do
 			findmnt -no VFS-OPTIONS -M $path | tail -1 | grep -q '^ro,'
 		done
+		test "$(findmnt -rno TARGET,VFS-OPTIONS | grep -E '^/(proc|sys)[/ ]' | grep -v ' ro,' | cut -d' ' -f1)" = /proc
+		if [[ $(bwrap --help) = *--disable-userns* ]]; then fails unshare --user true; fi
 		test /dev/stdin -ef /dev/null
 		mount_of() { grep mnt_id /proc/self/fdinfo/0; }
 		test "$(mount_of)" = "$(mount_of </dev/null)"
@@ -290,28 +370,6 @@ func TestSandboxInASubdirectoryNamesTheOuterOverlay(t *testing.T) {
 	s.Write(s.Workspace, map[string]string{"dir/file": ""})
 	s.run("true", "--name", "outer")
 	s.contains(s.run("true", "-C", "dir").Stderr, "to resume outer, add -C "+s.Workspace)
-}
-
-func TestSandboxSockets(t *testing.T) {
-	s := newSandboxTest(t)
-	out := s.outside()
-	agent := s.listen("unix", filepath.Join(out, "agent"))
-	s.setenv("SOCKETS", strings.Join([]string{
-		agent,
-		s.listen("unix", filepath.Join(s.Runtime, "bus")),
-		s.listen("unix", filepath.Join(s.Home, "socket")),
-		s.listen("unix", filepath.Join(s.Workspace, "socket")),
-		s.listen("unix", s.Path("socket")),
-	}, " "))
-	s.setenv("ABSTRACT", s.listen("unix", "@"+s.Root))
-	s.setenv("TCP", s.listen("tcp", "127.0.0.1:0"))
-
-	s.Sh(s.Root, sandboxPrelude+`for socket in $SOCKETS $ABSTRACT; do dial_unix $socket; done`)
-	s.run(`for socket in $SOCKETS; do fails dial_unix $socket; done; dial_tcp $TCP`)
-	s.run(`fails dial_tcp $TCP; fails dial_unix $ABSTRACT`, "--no-net")
-	s.run(`dial_unix $OUT/agent`, "--allow", agent)
-	// 444 is landlock_create_ruleset, which gives its version. Scopes came with the sixth.
-	s.run(`if perl -e 'exit(syscall(444, 0, 0, 1) < 6)'; then fails dial_unix $ABSTRACT; fi`)
 }
 
 func TestSandboxLinkedWorktree(t *testing.T) {

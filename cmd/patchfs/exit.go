@@ -35,9 +35,11 @@ func (a *app) execute(args []string) int {
 	// Whatever fails before this hook is cobra's complaint about the arguments.
 	understood := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
-		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups())
-		understood = err == nil
-		return err
+		err := errors.Join(command.ValidateRequiredFlags(), command.ValidateFlagGroups(), a.checkSelection(command))
+		if understood = err == nil; !understood {
+			return err
+		}
+		return a.checkSide(command)
 	}
 	command, err := root.ExecuteC()
 	if err == nil {

@@ -8,6 +8,7 @@ import (
 	mango "github.com/muesli/mango-cobra"
 	"github.com/muesli/roff"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 func (a *app) completionCommand() *cobra.Command {
@@ -39,7 +40,10 @@ func (a *app) manCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			root := command.Root()
+			unquote := func(flag *pflag.Flag) { _, flag.Usage = pflag.UnquoteUsage(flag) }
+			root.PersistentFlags().VisitAll(unquote)
 			for _, command := range root.Commands() {
+				command.Flags().VisitAll(unquote)
 				command.Short = cmp.Or(strings.ReplaceAll(command.Long, "\n", " "), command.Short) // the page has only this
 			}
 			root.Long = strings.NewReplacer("\n\n", "\n", "\n", " ").Replace(root.Long) // a line is a paragraph

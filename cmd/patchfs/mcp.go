@@ -2,11 +2,14 @@ package main
 
 import (
 	"errors"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"patchfs/internal/daemon"
 	"patchfs/internal/mcp"
+	"patchfs/internal/state"
+	"patchfs/internal/turndir"
 	"patchfs/patchctl"
 )
 
@@ -20,21 +23,29 @@ An overlay that is not mounted is mounted privately for as long as this runs.`,
 		Example: "  claude mcp add patchfs -- patchfs -C /path/to/mnt mcp",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			serve := func(turnDir string) error {
-				return mcp.Serve(command.Context(), patchctl.NewClient(turnDir), thisBuild().Version)
+			serve := func(turnDir, root string) error {
+				return mcp.Serve(command.Context(), patchctl.NewClient(turnDir), root, thisBuild().Version)
 			}
-			if dir, err := a.turnDir(); err == nil {
-				return serve(dir)
+			if root, ok := a.enclosingMount(); ok {
+				return serve(filepath.Join(root, turndir.Name), root)
 			}
 			entry, err := a.entry()
 			if err != nil {
 				return err
 			}
+			mounts, err := state.Mounts()
+			if err != nil {
+				return err
+			}
+			if point, presence := daemon.Locate(entry, mounts); presence == daemon.Mounted && point == entry.Mountpoint {
+				return serve(entry.TurnDir(), point)
+			}
+			// Also if a run or another server has it mounted: that ends when they do.
 			lease, err := daemon.Attach(entry, daemon.Run{KeepTurn: true})
 			if err != nil {
 				return err
 			}
-			err = serve(lease.TurnDir)
+			err = serve(lease.TurnDir, entry.Workspace)
 			_, releaseErr := lease.Release()
 			return errors.Join(err, releaseErr)
 		},

@@ -89,6 +89,9 @@ from inside it or add --force: processes there then get errors.`,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 0 {
+				if args[0] == "" || a.name != "" {
+					return usagef("give a mount point or -n NAME, and not both")
+				}
 				a.dir = args[0]
 			}
 			entry, err := a.entry()

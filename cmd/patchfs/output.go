@@ -13,7 +13,6 @@ import (
 	"unicode/utf16"
 
 	"github.com/dustin/go-humanize/english"
-	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"patchfs/delta"
@@ -58,7 +57,9 @@ func (a *app) report(value any, write func(w io.Writer)) error {
 	return err
 }
 
-func (a *app) printJSON(value any) error {
+func (a *app) printJSON(value any) error { return writeJSON(a.stdout, value) }
+
+func writeJSON(to *os.File, value any) error {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
@@ -66,13 +67,13 @@ func (a *app) printJSON(value any) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	if !isTerminal(a.stdout) {
-		_, err := a.stdout.Write(text.Bytes())
+	if !isTerminal(to) {
+		_, err := to.Write(text.Bytes())
 		return err
 	}
 	// JSON leaves some characters raw that a terminal acts on. They can only be
 	// in strings, where \u says the same.
-	out := bufio.NewWriter(a.stdout)
+	out := bufio.NewWriter(to)
 	for _, r := range text.String() {
 		if r == '\n' || strconv.IsPrint(r) {
 			_, _ = out.WriteRune(r) // Flush reports the error
@@ -98,15 +99,6 @@ func plural(n int, noun string) string { return english.Plural(n, noun, "") }
 // stream shows an operation's notes.
 func (a *app) stream() daemon.Stream {
 	return daemon.Stream{Note: func(text string) { a.notef("%s", text) }}
-}
-
-// do carries out op on the selected overlay.
-func do[R any](a *app, command *cobra.Command, op daemon.Op[R]) (result R, err error) {
-	entry, err := a.entry()
-	if err != nil {
-		return result, err
-	}
-	return daemon.Do(command.Context(), entry, op, a.stream())
 }
 
 // oneLine quotes text that would break a line or a column.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -23,12 +24,12 @@ const (
 func (a *app) page(isDiff bool, write func(w io.Writer) error) error {
 	if !isTerminal(a.stdout) {
 		out := bufio.NewWriterSize(a.stdout, pipeBuffer)
-		return errors.Join(write(out), out.Flush())
+		return cmp.Or(write(out), out.Flush())
 	}
 	render := func(to io.Writer) error {
 		out := bufio.NewWriterSize(to, pipeBuffer)
 		escaped := delta.NewTerminalWriter(out, isDiff && wantsColour())
-		return errors.Join(write(escaped), escaped.Close(), out.Flush())
+		return cmp.Or(write(escaped), escaped.Close(), out.Flush())
 	}
 	pager, set := os.LookupEnv("PAGER")
 	if !set && os.Getenv("TERM") != "dumb" {

@@ -15,6 +15,7 @@ import (
 	"patchfs/engine"
 	"patchfs/internal/daemon"
 	"patchfs/internal/gitdata"
+	"patchfs/internal/sandbox"
 	"patchfs/internal/state"
 )
 
@@ -180,23 +181,39 @@ func (a *app) warnOfMissingWritable(entry *state.Entry) {
 
 func (a *app) warnOfTrackedHidden(entry *state.Entry) {
 	hidden := entry.Policy.HiddenFunc()
-	file := filepath.Join(entry.Workspace, ".git", "index")
+	repo, found := sandbox.FindRepository(entry.Workspace)
+	objects, inside := state.Within(entry.Workspace, filepath.Join(repo.Common, "objects"))
+	if !found || inside && hidden(objects) {
+		return
+	}
+	file := filepath.Join(repo.GitDir, "index")
 	data, err := os.ReadFile(file)
-	if err != nil || hidden(".git/objects") {
-		return // the mount shows no repository
+	if err != nil {
+		return // nothing has been added yet
 	}
 	index, err := gitdata.ParseIndex(data, gitdata.OnDisk(file))
 	if err != nil {
 		a.notef("warning: cannot tell whether git tracks a hidden file (%v); if it does, .git still holds it", err)
 		return
 	}
-	tracked := slices.DeleteFunc(slices.Collect(index.Paths()), func(path string) bool { return !hidden(path) })
+	prefix, _ := state.Within(repo.Top, entry.Workspace)
+	prefix = strings.TrimPrefix(prefix+"/", "./")
+	var tracked []string
+	for path := range index.Paths() {
+		if path, ok := strings.CutPrefix(path, prefix); ok && hidden(path) {
+			tracked = append(tracked, path)
+		}
+	}
 	if len(tracked) == 0 {
 		return
 	}
 	which := delta.Quote(tracked[0])
 	if len(tracked) > 1 {
 		which += " and " + plural(len(tracked)-1, "other hidden file")
+	}
+	if !inside {
+		a.notef("warning: git tracks %s, so %s still holds its content, where --hide does not reach", which, repo.Common)
+		return
 	}
 	a.notef("warning: git tracks %s, so .git still holds its content; add --hide .git to close that way in", which)
 }

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -48,7 +51,31 @@ Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 conflict.`,
 	addGroup(root, "Workspace", a.commitCommand(), a.syncCommand(), a.uncommitCommand())
 	addGroup(root, "Overlays", a.listCommand(), a.forkCommand(), a.rmCommand(), a.gcCommand())
 	root.AddCommand(a.doctorCommand(), a.versionCommand(), a.completionCommand(), a.manCommand(), daemonCommand())
+	root.InitDefaultHelpCmd()
+	for _, command := range root.Commands() {
+		if command.Name() == "help" {
+			command.Example = "  patchfs help commit"
+			command.Args = func(_ *cobra.Command, topic []string) error { _, _, err := root.Find(topic); return err }
+		} else if command.Args != nil {
+			command.Args = withSynopsis(command.Args)
+		}
+	}
 	return root
+}
+
+// withSynopsis says what a command takes. Cobra only counts, or calls a spare argument a command.
+func withSynopsis(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if check(command, args) == nil {
+			return nil
+		}
+		given := "none"
+		if len(args) > 0 {
+			given = strings.Trim(fmt.Sprintf("%q", args), "[]")
+		}
+		_, wanted, _ := strings.Cut(strings.Replace(command.Use, " [flags]", "", 1), " ")
+		return fmt.Errorf("%s takes %s, and got %s", command.Name(), cmp.Or(wanted, "no arguments"), given)
+	}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

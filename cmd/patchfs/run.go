@@ -1,13 +1,16 @@
 package main
 
 import (
-	"errors"
 	"fmt"
+	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"patchfs/delta"
 	"patchfs/internal/daemon"
 	"patchfs/internal/sandbox"
 	"patchfs/internal/state"
@@ -33,8 +36,8 @@ One run is one turn. A later run resumes the overlay. The exit status is COMMAND
 	cmd.Flags().BoolVar(&opts.NoNet, "no-net", false, "cut the network")
 	policy := addPolicyFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, command []string) error {
-		if state.IsDir(sandbox.TurnDir) {
-			return errors.New("this is already a sandbox of `patchfs run`; run the command directly")
+		if slices.Contains(opts.Allow, "") {
+			return usagef("--allow is an empty string; give a path, or leave it out")
 		}
 		entry, err := a.prepare(a.dir, "", policy)
 		if err != nil {
@@ -72,6 +75,7 @@ func (a *app) run(entry *state.Entry, opts sandbox.Options, command []string) er
 		a.notef("this workspace's git data is outside it, in %s: git commits made in the sandbox neither move the real branches nor land", box.Repository)
 	}
 	status, err := box.Run(sandbox.Layers{Workspace: lease.Mountpoint, Turn: lease.TurnDir, Home: lease.HomeMount}, command)
+	signal.Ignore(syscall.SIGPIPE) // the status is the command's, even if no one reads the summary
 	summary, releaseErr := lease.Release()
 	switch {
 	case err != nil:
@@ -87,28 +91,57 @@ func (a *app) run(entry *state.Entry, opts sandbox.Options, command []string) er
 	return nil
 }
 
+// listInHome spells out names of the home directory, which the agent chose.
+func listInHome(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = delta.Quote("~/" + name)
+	}
+	return strings.Join(quoted, ", ")
+}
+
+type runReport struct {
+	Name         string       `json:"name"`
+	ChangedPaths int          `json:"changed_paths"`
+	IgnoredFiles int          `json:"ignored_files"`
+	GitData      bool         `json:"git_data"`
+	HomeChanges  []delta.Path `json:"home_changes"`
+}
+
+func newRunReport(name string, summary daemon.Summary) runReport {
+	status := summary.Status
+	report := runReport{Name: name, ChangedPaths: len(status.Changes), GitData: len(status.GitData) > 0, HomeChanges: []delta.Path{}}
+	for _, fold := range status.Ignored {
+		report.IgnoredFiles += fold.Files
+	}
+	for _, name := range summary.HomeChanges {
+		report.HomeChanges = append(report.HomeChanges, delta.Path(name))
+	}
+	return report
+}
+
 // printRunSummary uses stderr: stdout is the command's.
 func (a *app) printRunSummary(entry *state.Entry, summary daemon.Summary) {
-	if len(summary.HomeChanges) > 0 {
-		a.notef("changed in the private home directory, which is never committed: %s", strings.Join(summary.HomeChanges, ", "))
+	report := newRunReport(entry.Name, summary)
+	if a.json {
+		_ = writeJSON(a.stderr, report) // there is nowhere left to complain
+		return
 	}
-	status := summary.Status
-	if status.Clean() {
+	if len(summary.HomeChanges) > 0 {
+		a.notef("changed in the private home directory, which is never committed: %s", listInHome(summary.HomeChanges))
+	}
+	if summary.Status.Clean() {
 		a.notef("no uncommitted changes in %s", entry.Name)
 		return
 	}
 	var parts []string
-	if n := len(status.Changes); n > 0 {
-		parts = append(parts, plural(n, "changed path"))
+	if report.ChangedPaths > 0 {
+		parts = append(parts, plural(report.ChangedPaths, "changed path"))
 	}
-	ignored := 0
-	for _, fold := range status.Ignored {
-		ignored += fold.Files
+	if report.IgnoredFiles > 0 {
+		parts = append(parts, plural(report.IgnoredFiles, "ignored file"))
 	}
-	if ignored > 0 {
-		parts = append(parts, plural(ignored, "ignored file"))
-	}
-	if len(status.GitData) > 0 {
+	if report.GitData {
 		parts = append(parts, "git data")
 	}
 	a.notef("uncommitted in %s: %s", entry.Name, strings.Join(parts, ", "))

@@ -15,16 +15,40 @@ import (
 	"patchfs/internal/turndir"
 )
 
-// entry returns the overlay that -n or -C selects.
-func (a *app) entry() (*state.Entry, error) {
-	entry, err := a.lookUp()
-	if err != nil && state.IsDir(sandbox.TurnDir) {
-		return nil, fmt.Errorf("this is the owner's command and works only outside `patchfs run`; in here, read %s/help", sandbox.TurnDir)
+// checkSelection refuses what an unset shell variable leaves. Taken for the default,
+// `patchfs -n "$name" discard` would act on some other overlay.
+func (a *app) checkSelection(command *cobra.Command) error {
+	switch {
+	case a.dir == "":
+		return errors.New("-C is an empty string; give a directory, or leave it out")
+	case a.name == "" && command.Flags().Changed("name"):
+		return errors.New("-n is an empty string; give an overlay's name, or leave it out")
 	}
-	return entry, err
+	return nil
 }
 
-func (a *app) lookUp() (*state.Entry, error) {
+// checkSide keeps the owner's commands out of a sandbox, where they would find no
+// overlay and no FUSE, and say so misleadingly.
+func (a *app) checkSide(command *cobra.Command) error {
+	if _, inside := sandbox.Workspace(); !inside {
+		return nil
+	}
+	switch command.Name() {
+	case "version", "completion", "man", "help", cobra.ShellCompRequestCmd:
+		return nil
+	case "apply", "mcp":
+		if a.name != "" {
+			return errors.New("a sandbox has only its own overlay; leave -n out")
+		}
+		return nil
+	case "run":
+		return errors.New("this is already a sandbox of `patchfs run`; run the command directly")
+	}
+	return fmt.Errorf("this is the owner's command and works only outside `patchfs run`; in here, read %s/help", sandbox.TurnDir)
+}
+
+// entry returns the overlay that -n or -C selects.
+func (a *app) entry() (*state.Entry, error) {
 	store, err := state.Locate()
 	if err != nil {
 		return nil, err
@@ -35,29 +59,27 @@ func (a *app) lookUp() (*state.Entry, error) {
 	return store.Select(a.dir)
 }
 
+// do carries out op on the selected overlay.
+func do[R any](a *app, command *cobra.Command, op daemon.Op[R]) (result R, err error) {
+	entry, err := a.entry()
+	if err != nil {
+		return result, err
+	}
+	return daemon.Do(command.Context(), entry, op, a.stream())
+}
+
 // turnDir returns the .turn directory of the selected overlay, which must be
 // mounted. Under a mount it needs no state directory, so it works in a sandbox.
 func (a *app) turnDir() (string, error) {
-	if entry, err := a.lookUp(); err == nil {
+	entry, err := a.entry()
+	if err == nil {
 		if err := daemon.Recover(context.Background(), entry, a.stream()); err != nil {
 			return "", err
 		}
 	}
-	if a.name == "" {
-		dir, err := state.RealPath(a.dir)
-		if err != nil {
-			return "", err
-		}
-		for ; dir != "/"; dir = filepath.Dir(dir) {
-			if turn := filepath.Join(dir, turndir.Name); exists(filepath.Join(turn, "apply")) {
-				return turn, nil
-			}
-		}
-		if state.IsDir(sandbox.TurnDir) {
-			return sandbox.TurnDir, nil
-		}
+	if root, ok := a.enclosingMount(); ok {
+		return filepath.Join(root, turndir.Name), nil
 	}
-	entry, err := a.entry()
 	if err != nil {
 		return "", err
 	}
@@ -65,6 +87,18 @@ func (a *app) turnDir() (string, error) {
 		return "", daemon.NotMounted(entry)
 	}
 	return entry.TurnDir(), nil
+}
+
+// enclosingMount returns the root of the mount that -C lies in, or else the sandbox's workspace.
+func (a *app) enclosingMount() (string, bool) {
+	if dir, err := state.RealPath(a.dir); err == nil && a.name == "" {
+		for ; dir != "/"; dir = filepath.Dir(dir) {
+			if exists(filepath.Join(dir, turndir.Name, "apply")) {
+				return dir, true
+			}
+		}
+	}
+	return sandbox.Workspace()
 }
 
 func exists(path string) bool {

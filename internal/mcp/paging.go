@@ -2,7 +2,7 @@ package mcp
 
 import (
 	"fmt"
-	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -10,6 +10,7 @@ import (
 	"github.com/bluekeyes/go-gitdiff/gitdiff"
 
 	"patchfs/delta"
+	"patchfs/internal/state"
 )
 
 const (
@@ -24,14 +25,17 @@ type paging struct {
 }
 
 // page returns text from the offset on, with a note if that is too long.
-func (p paging) page(text string) string {
-	start := int(min(p.Offset, uint(len(text))))
+func (p paging) page(text string) (string, error) {
+	if p.Offset >= uint(len(text)) {
+		return "", fmt.Errorf("offset %d is past the end of the %d bytes that there are now; start again without it", p.Offset, len(text))
+	}
+	start := int(p.Offset)
 	shown := firstPage(text[start:])
 	end := start + len(shown)
 	if end == len(text) {
-		return shown
+		return shown, nil
 	}
-	return fmt.Sprintf("%s\n[Cut at %d of %d bytes. Go on with offset %d.%s]\n", shown, end, len(text), end, nameFiles(text[end:]))
+	return fmt.Sprintf("%s\n[Cut at %d of %d bytes. Go on with offset %d.%s]\n", shown, end, len(text), end, nameFiles(text[end:])), nil
 }
 
 // firstPage cuts after a line, or inside one that is longer than a page.
@@ -69,22 +73,40 @@ type selection struct {
 	paging
 }
 
-func (s selection) show(diff string) string {
-	if len(s.Paths) > 0 {
+func (s selection) show(root, diff string) (string, error) {
+	wanted, err := s.below(root)
+	if err != nil {
+		return "", err
+	}
+	selects := func(file string) bool {
+		return slices.ContainsFunc(wanted, func(dir string) bool { return delta.AtOrBelow(dir, file) })
+	}
+	if len(wanted) > 0 {
 		diff = strings.Join(slices.DeleteFunc(sections(diff), func(section string) bool {
 			paths := pathsOf(section)
 			// What names no file is a note that some file is inexact, and is never hidden.
-			return len(paths) > 0 && !slices.ContainsFunc(paths, s.selects)
+			return len(paths) > 0 && !slices.ContainsFunc(paths, selects)
 		}), "")
 	}
 	if diff == "" {
-		return "No changes.\n"
+		return "No changes.\n", nil
 	}
 	return s.page(diff)
 }
 
-func (s selection) selects(file string) bool {
-	return slices.ContainsFunc(s.Paths, func(wanted string) bool { return delta.AtOrBelow(path.Clean(wanted), file) })
+// below returns the selected paths as a diff spells them. Models give full paths too.
+func (s selection) below(root string) ([]string, error) {
+	paths := make([]string, len(s.Paths))
+	for i, given := range s.Paths {
+		if !filepath.IsAbs(given) {
+			given = filepath.Join(root, given)
+		}
+		var ok bool
+		if paths[i], ok = state.Within(root, given); !ok {
+			return nil, fmt.Errorf("%s is outside the project %s; give a path from its root", s.Paths[i], root)
+		}
+	}
+	return paths, nil
 }
 
 // sections cuts a diff before each file and each comment. No line of a hunk starts like them.

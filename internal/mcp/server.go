@@ -15,10 +15,11 @@ const instructions = `These tools edit and review a patchfs overlay, a copy-on-w
 Every change is recorded, also those made by other means, and nothing reaches the real files until the user commits it.
 Paths are relative to the project's root.`
 
-// Serve answers one client on stdin and stdout, until it hangs up or ctx ends.
-func Serve(ctx context.Context, client *patchctl.Client, version string) error {
+// Serve answers one client on stdin and stdout, until it hangs up or ctx ends. root is
+// the path by which that client knows the project.
+func Serve(ctx context.Context, client *patchctl.Client, root, version string) error {
 	server := sdk.NewServer(&sdk.Implementation{Name: "patchfs", Version: version}, &sdk.ServerOptions{Instructions: instructions})
-	t := tools{client}
+	t := tools{client, root}
 	addTool(server, "apply_patch", writes, t.apply,
 		"Apply a patch, all or nothing. It is in the Codex patch language (*** Begin Patch, then *** Add File:, "+
 			"*** Update File: with @@ chunks or *** Delete File:, then *** End Patch) or is a unified diff. "+

@@ -15,7 +15,10 @@ import (
 // listedDeltas is how many requests the deltas tool lists at once.
 const listedDeltas = 20
 
-type tools struct{ client *patchctl.Client }
+type tools struct {
+	client *patchctl.Client
+	root   string
+}
 
 type patchInput struct {
 	Patch string `json:"patch" jsonschema:"the whole patch"`
@@ -23,16 +26,16 @@ type patchInput struct {
 	ID    string `json:"id,omitempty" jsonschema:"any unique text; a retry with the same id is not applied twice"`
 }
 
-func (in patchInput) request() patchctl.Request {
-	return patchctl.Request{Patch: in.Patch, Cwd: delta.Path(in.Cwd), ID: in.ID}
+func (t tools) request(in patchInput) patchctl.Request {
+	return patchctl.Request{Patch: in.Patch, Cwd: delta.Path(in.Cwd), ID: in.ID, Roots: []delta.Path{delta.Path(t.root)}}
 }
 
 func (t tools) apply(ctx context.Context, in patchInput) (string, error) {
-	return describe(t.client.ApplyContext(ctx, in.request()))
+	return describe(t.client.ApplyContext(ctx, t.request(in)))
 }
 
 func (t tools) verify(_ context.Context, in patchInput) (string, error) {
-	return describe(t.client.Verify(in.request()))
+	return describe(t.client.Verify(t.request(in)))
 }
 
 func describe(result patchctl.Result, err error) (string, error) {
@@ -68,7 +71,7 @@ func (t tools) diff(_ context.Context, in diffInput) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return in.show(string(diff)), nil
+	return in.show(t.root, string(diff))
 }
 
 func (t tools) status(_ context.Context, in paging) (string, error) {
@@ -76,7 +79,10 @@ func (t tools) status(_ context.Context, in paging) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return cmp.Or(in.page(string(status)), "Nothing is uncommitted.\n"), nil
+	if len(status) == 0 {
+		return "Nothing is uncommitted.\n", nil
+	}
+	return in.page(string(status))
 }
 
 type deltasInput struct {
@@ -99,8 +105,12 @@ func (t tools) deltas(_ context.Context, in deltasInput) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	shown, err := in.show(t.root, string(diff))
+	if err != nil {
+		return "", err
+	}
 	record.Changes = nil // The diff names them, and is paged.
-	return firstPage((&patchctl.Result{Record: record}).Text()) + in.show(string(diff)), nil
+	return firstPage((&patchctl.Result{Record: record}).Text()) + shown, nil
 }
 
 func (t tools) listDeltas(before int) (string, error) {

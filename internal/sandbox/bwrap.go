@@ -54,6 +54,9 @@ func Probe() error {
 
 // startError explains why bwrap, having printed output, never reached the command.
 func startError(output string, err error) error {
-	cause := cmp.Or(strings.TrimSpace(output), fmt.Sprint(err))
-	return fmt.Errorf("the sandbox cannot start, so nothing was run: %s; %s", cause, doctor.SandboxRemedy())
+	return fmt.Errorf("the sandbox cannot start, so nothing was run: %s; %s", causeOf(output, err), doctor.SandboxRemedy())
+}
+
+func causeOf(output string, err error) string {
+	return cmp.Or(strings.TrimSpace(output), fmt.Sprint(err))
 }

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,7 +22,7 @@ func overlayMounts(mounts []*mountinfo.Info) []string {
 	return points
 }
 
-// withAliases adds the other places where bind mounts show some or all of each directory.
+// withAliases adds the other places where bind mounts show some or all of each file or directory.
 func withAliases(dirs []string, mounts []*mountinfo.Info) []string {
 	all := slices.Clone(dirs)
 	for _, dir := range dirs {
@@ -62,35 +61,4 @@ func sameFile(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-}
-
-// coverSockets hides the live sockets in the read-only part: a read-only mount
-// does not stop connect(2).
-func (l layout) coverSockets() error {
-	table, err := os.ReadFile("/proc/self/net/unix")
-	if err != nil {
-		return fmt.Errorf("cannot list the sockets to hide: %w", err)
-	}
-	seen := map[string]bool{} // each connection repeats its listener's path
-	for line := range strings.Lines(string(table)) {
-		// Seven numbers, then the address. An abstract one starts with "@".
-		numbers, address, named := strings.Cut(strings.TrimSuffix(line, "\n"), " /")
-		if !named || strings.Contains(numbers, "@") || seen[address] {
-			continue
-		}
-		seen[address] = true
-		path, err := state.RealPath("/" + address)
-		if err != nil {
-			continue
-		}
-		if backing, kind := l.backing(path); kind == readOnly && isSocket(backing) {
-			l.cover(path)
-		}
-	}
-	return nil
-}
-
-func isSocket(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Mode().Type() == os.ModeSocket
 }

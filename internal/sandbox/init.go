@@ -2,24 +2,46 @@ package sandbox
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
 
-// Process 1 is called as initPath, then the job's mode, then the command.
-const (
-	initPath      = "/.patchfs/init"
-	foregroundJob = "foreground"
-	backgroundJob = "background"
-)
+// initPath is what process 1 is called as. Its arguments are its [orders].
+const initPath = "/.patchfs/init"
+
+// orders tell process 1 what to run, and how.
+type orders struct {
+	foreground bool // the command has the terminal from the start
+	noNet      bool
+	allowed    []string
+	command    []string
+}
+
+func (o orders) arguments() []string {
+	args := []string{initPath, fmt.Sprint("-foreground=", o.foreground), fmt.Sprint("-no-net=", o.noNet)}
+	for _, path := range o.allowed {
+		args = append(args, "-allow", path)
+	}
+	return append(append(args, "--"), o.command...)
+}
+
+func parseOrders(args []string) (o orders) {
+	flags := flag.NewFlagSet(initPath, flag.ExitOnError)
+	flags.BoolVar(&o.foreground, "foreground", false, "")
+	flags.BoolVar(&o.noNet, "no-net", false, "")
+	flags.Func("allow", "", func(path string) error { o.allowed = append(o.allowed, path); return nil })
+	_ = flags.Parse(args) // it exits on an error
+	o.command = flags.Args()
+	return o
+}
 
 // A shell's statuses for a command that it could not start.
 const (
@@ -32,7 +54,7 @@ const (
 func Stage(argv []string) (status int, isStage bool) {
 	switch argv[0] {
 	case initPath:
-		return runInit(argv[1:]), true
+		return runInit(parseOrders(argv[1:])), true
 	case freezerName:
 		fmt.Fprintln(os.Stderr, freezeDevices(argv[1:]))
 		return 1, true
@@ -42,10 +64,10 @@ func Stage(argv []string) (status int, isStage bool) {
 
 // runInit is process 1 of a sandbox. It runs the command as a shell runs a job, reaps
 // orphans, and returns the command's status. Its exit ends all that is left inside.
-func runInit(args []string) int {
-	foreground, command := args[0] == foregroundJob, args[1:]
+func runInit(o orders) int {
+	foreground, command := o.foreground, o.command
 	runtime.LockOSThread() // Landlock binds one thread, and what that thread starts
-	if err := confine(); err != nil {
+	if err := confine(o); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
@@ -86,7 +108,7 @@ func runInit(args []string) int {
 }
 
 // confine does what bwrap cannot.
-func confine() error {
+func confine(o orders) error {
 	catchSignals() // and drop them: Go would exit on a `kill 1` from inside
 	// Keeps the command away from our descriptors and memory.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -106,27 +128,7 @@ func confine() error {
 			return fmt.Errorf("cannot take the sandbox's terminal: %w", err)
 		}
 	}
-	return scopeAbstractSockets()
-}
-
-// scopeAbstractSockets cuts off the abstract Unix sockets outside, such as X11's.
-// They belong to the network namespace, which is shared.
-func scopeAbstractSockets() error {
-	const firstVersionWithScopes = 6 // Linux 6.12
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 || version < firstVersionWithScopes {
-		return nil // only --no-net can, as docs/security.md says
-	}
-	attr := unix.LandlockRulesetAttr{Scoped: unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET}
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
-	if errno == 0 {
-		defer unix.Close(int(ruleset))
-		_, _, errno = unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0)
-	}
-	if errno != 0 {
-		return os.NewSyscallError("landlock", errno)
-	}
-	return nil
+	return barSockets(o.noNet, o.allowed)
 }
 
 // startJob starts command in its own process group.
@@ -135,9 +137,14 @@ func startJob(command []string, foreground bool) (pid int, err error) {
 	if err != nil && !errors.Is(err, exec.ErrDot) { // a relative PATH entry is the user's choice
 		return 0, err
 	}
-	return syscall.ForkExec(path, command, &syscall.ProcAttr{
+	attr := &syscall.ProcAttr{
 		Env:   os.Environ(),
 		Files: []uintptr{stdinFD, stdoutFD, stderrFD},
 		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: foreground, Ctty: syscall.Stdout},
-	})
+	}
+	if pid, err = syscall.ForkExec(path, command, attr); errors.Is(err, syscall.ENOEXEC) {
+		// A script with no #! line, which execvp(3) gives to the shell.
+		return syscall.ForkExec("/bin/sh", append([]string{"sh", "--", path}, command[1:]...), attr)
+	}
+	return pid, err
 }

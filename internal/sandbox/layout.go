@@ -1,11 +1,14 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"patchfs/internal/state"
 )
@@ -93,10 +96,9 @@ func (l layout) anchor() error {
 		rel, _ := state.Within(at, path)
 		switch outer.kind {
 		case homeLayer:
-			// Older versions of bwrap would follow the link while they still see the real root.
-			if !isDirect(filepath.Join(outer.source, rel)) {
-				return fmt.Errorf("an earlier run put a symlink on the way to %s in its private home directory; "+
-					"commit what you want to keep, then remove the overlay with `patchfs rm`", path)
+			if found := l[path].obstacleAt(filepath.Join(outer.source, rel)); found != "" {
+				return fmt.Errorf("an earlier run left %s on the way to %s in its private home directory; "+
+					"`patchfs fork NEWNAME` gives an overlay with the same changes and a fresh one", found, path)
 			}
 		case writable, overlaid:
 			for dir := filepath.Dir(rel); dir != "."; dir = filepath.Dir(dir) {
@@ -106,6 +108,24 @@ func (l layout) anchor() error {
 		}
 	}
 	return nil
+}
+
+// obstacleAt names what keeps e from being mounted on point, if anything does.
+func (e entry) obstacleAt(point string) string {
+	switch info, err := os.Lstat(point); {
+	case errors.Is(err, fs.ErrPermission):
+		return "a closed directory"
+	case errors.Is(err, syscall.ENOTDIR):
+		return "a file"
+	case !isDirect(point): // older versions of bwrap would follow it while they still see the real root
+		return "a symlink"
+	case err != nil || e.kind != writable || info.IsDir() == state.IsDir(e.source):
+		return ""
+	case info.IsDir():
+		return "a directory"
+	default:
+		return "a file"
+	}
 }
 
 // paths lists the entries with parents first.

@@ -17,9 +17,16 @@ import (
 const TurnDir = "/" + turndir.Name
 
 const (
-	binDir  = "/.patchfs/bin"
-	profile = "/etc/profile"
+	binDir        = "/.patchfs/bin"
+	workspaceLink = "/.patchfs/workspace"
+	profile       = "/etc/profile"
 )
+
+// Workspace returns the workspace of the sandbox that this process is in, if it is in one.
+func Workspace() (string, bool) {
+	dir, err := os.Readlink(workspaceLink)
+	return dir, err == nil
+}
 
 // plan lays out the sandbox's filesystem. mounts is the table that bwrap starts from.
 func (s *Sandbox) plan(layers Layers, mounts []*mountinfo.Info) (layout, error) {
@@ -53,11 +60,13 @@ func (s *Sandbox) plan(layers Layers, mounts []*mountinfo.Info) (layout, error) 
 			l.cover(path)
 		}
 	}
-	if err := l.coverSockets(); err != nil {
+	if err := l.coverSockets(mounts); err != nil {
 		return nil, err
 	}
 	l[layers.Turn] = entry{overlaid, layers.Turn} // where the workspace's .turn points
 	l[TurnDir] = entry{overlaid, layers.Turn}
+	l[workspaceLink] = entry{symlink, s.workspace}
+	l.keepSearchPath(filepath.SplitList(os.Getenv("PATH")))
 	if err := l.addPrograms(); err != nil {
 		return nil, err
 	}
@@ -105,6 +114,22 @@ func (l layout) showResolver(config string) {
 		if _, kind := l.backing(path); kind == scratch {
 			l[path] = entry{readOnly, file}
 			return
+		}
+	}
+}
+
+// keepSearchPath restores the links by which PATH leads through /run or /tmp to
+// programs that the sandbox shows anyway, as NixOS and fnm have it.
+func (l layout) keepSearchPath(dirs []string) {
+	for _, dir := range slices.Sorted(slices.Values(dirs)) { // a link may lead to a later entry too
+		dir = filepath.Clean(dir)
+		if _, kind := l.backing(dir); kind != scratch {
+			continue
+		}
+		if target, err := filepath.EvalSymlinks(dir); err == nil {
+			if backing, _ := l.backing(target); backing != "" {
+				l[dir] = entry{symlink, target}
+			}
 		}
 	}
 }

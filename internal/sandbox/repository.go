@@ -8,23 +8,38 @@ import (
 	"patchfs/internal/state"
 )
 
-// outerRepository returns the workspace's common git directory if that lies
-// outside it: the workspace is a linked worktree, a submodule, or a part of a
-// work tree. It follows gitrepository-layout(5) and does not run git, which
+// Repository is the git repository that a workspace belongs to. Its paths are real.
+type Repository struct {
+	// Top is the root of the work tree: the workspace, or a directory above it.
+	Top string
+	// GitDir holds this work tree's index, and Common what all work trees share.
+	GitDir, Common string
+}
+
+// FindRepository follows gitrepository-layout(5). It does not run git, which
 // would obey the repository's configuration outside the sandbox.
-func outerRepository(workspace string) string {
+func FindRepository(workspace string) (Repository, bool) {
 	for dir := workspace; dir != "/"; dir = filepath.Dir(dir) {
-		gitDir := filepath.Join(dir, ".git")
-		if _, err := os.Stat(gitDir); err != nil {
+		dotGit := filepath.Join(dir, ".git")
+		if _, err := os.Stat(dotGit); err != nil {
 			continue
 		}
-		gitDir = redirect(gitDir, "gitdir: ", gitDir)
-		gitDir = redirect(filepath.Join(gitDir, "commondir"), "", gitDir)
-		gitDir, err := filepath.EvalSymlinks(gitDir)
-		if err != nil || state.Contains(workspace, gitDir) || !state.IsDir(filepath.Join(gitDir, "objects")) {
-			return ""
+		gitDir, err := filepath.EvalSymlinks(redirect(dotGit, "gitdir: ", dotGit))
+		if err != nil {
+			break
 		}
-		return gitDir
+		common, err := filepath.EvalSymlinks(redirect(filepath.Join(gitDir, "commondir"), "", gitDir))
+		return Repository{dir, gitDir, common}, err == nil && state.IsDir(filepath.Join(common, "objects"))
+	}
+	return Repository{}, false
+}
+
+// outerRepository returns the workspace's common git directory if that lies
+// outside it: the workspace is a linked worktree, a submodule, or a part of a
+// work tree.
+func outerRepository(workspace string) string {
+	if repo, ok := FindRepository(workspace); ok && !state.Contains(workspace, repo.Common) {
+		return repo.Common
 	}
 	return ""
 }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
@@ -82,6 +83,17 @@ func (l layout) freezeKernelSettings() error {
 		if _, err := strconv.Atoi(name.Name()); err != nil && name.Type() != os.ModeSymlink { // not a process
 			l["/proc/"+name.Name()] = entry{readOnly, "/proc/" + name.Name()}
 		}
+	}
+	return nil
+}
+
+// forbidNamespaces returns the option that keeps the command from making a user
+// namespace, if this bwrap has it. In one it could mount the machine's cgroups
+// afresh and writable, and root owns those too.
+func forbidNamespaces(bwrap string) []string {
+	const option = "--disable-userns" // bubblewrap 0.8
+	if help, _ := exec.Command(bwrap, "--help").Output(); bytes.Contains(help, []byte(option)) {
+		return []string{option}
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"os/exec"
@@ -50,13 +49,17 @@ func (s *Sandbox) Run(layers Layers, command []string) (int, error) {
 		return 0, fmt.Errorf("cannot open a terminal for the sandbox: %w", err)
 	}
 	defer term.close()
-	if streams[0], err = shieldInput(streams[0]); err != nil {
+	input, giveBack, err := shieldInput(streams[0])
+	if err != nil {
 		return 0, err
 	}
+	defer giveBack()
+	streams[0] = input
+	job := orders{foreground: term != nil && term.interactive, noNet: s.noNet, allowed: s.allowed, command: command}
 
 	for attempt := 1; ; attempt++ {
 		var complaint strings.Builder
-		cmd := bwrapCommand(s.bwrap, append([]string{"--as-pid-1", "--args", fmt.Sprint(argumentsFD), "--", initPath, term.jobMode()}, command...)...)
+		cmd := bwrapCommand(s.bwrap, append([]string{"--as-pid-1", "--args", fmt.Sprint(argumentsFD), "--"}, job.arguments()...)...)
 		cmd.Env, cmd.Stderr = environment(), &complaint
 		if os.Geteuid() == 0 {
 			freezeDevicesFirst(cmd)
@@ -74,6 +77,8 @@ func (s *Sandbox) Run(layers Layers, command []string) (int, error) {
 		switch {
 		case started:
 			return shellStatus(cmd.ProcessState.Sys().(syscall.WaitStatus)), nil
+		case attempt == startAttempts && Probe() == nil: // the machine is not to blame
+			return 0, fmt.Errorf("the sandbox cannot start, so nothing was run: %s; check that path, and any --allow", causeOf(complaint.String(), err))
 		case attempt == startAttempts:
 			return 0, startError(complaint.String(), err)
 		}
@@ -142,6 +147,9 @@ func (s *Sandbox) arguments(pid int, layers Layers) ([]string, error) {
 	if s.noNet {
 		args = append(args, "--unshare-net")
 	}
+	if os.Geteuid() == 0 {
+		args = append(args, forbidNamespaces(s.bwrap)...)
+	}
 	return args, nil
 }
 
@@ -188,24 +196,6 @@ func catchSignals() chan os.Signal {
 		}
 	}
 	return signals
-}
-
-// shieldInput turns a redirected file into a pipe. Given the file's own
-// descriptor, the command could reopen it for writing through /proc/self/fd.
-func shieldInput(stdin *os.File) (*os.File, error) {
-	info, err := stdin.Stat()
-	if err != nil || info.Mode()&(os.ModeCharDevice|os.ModeNamedPipe|os.ModeSocket) != 0 {
-		return stdin, err
-	}
-	reader, writer, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	go func() {
-		_, _ = io.Copy(writer, stdin) // the command need not read it all
-		writer.Close()
-	}()
-	return reader, nil
 }
 
 func environment() []string {

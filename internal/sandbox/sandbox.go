@@ -9,6 +9,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -122,8 +123,10 @@ func (s *Sandbox) allow(path string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := os.Stat(path); err != nil {
-		return fmt.Errorf("%w; create it first", err)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s does not exist; create it first", path)
+	} else if err != nil {
+		return err
 	}
 	if i := slices.Index(s.secrets, path); i >= 0 {
 		s.secrets, s.shown = slices.Delete(s.secrets, i, i+1), append(s.shown, path)

@@ -101,14 +101,6 @@ func (t *terminal) takeKeyboard() {
 	}
 }
 
-// jobMode tells process 1 how to start the command.
-func (t *terminal) jobMode() string {
-	if t != nil && t.interactive {
-		return foregroundJob
-	}
-	return backgroundJob
-}
-
 func (t *terminal) relayKeys() {
 	keys := make([]byte, 4096)
 	for {

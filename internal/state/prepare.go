@@ -50,7 +50,7 @@ func (e *Entry) CheckWorkspace(workspace string) error {
 	if e.Workspace == workspace {
 		return nil
 	}
-	return fmt.Errorf("the overlay %s belongs to the workspace %s, not %s; choose another --name", e.Name, e.Workspace, workspace)
+	return fmt.Errorf("the overlay %s belongs to the workspace %s, not %s; give that workspace, or choose another --name", e.Name, e.Workspace, workspace)
 }
 
 func defaultName(workspace, mountpoint string) string {
