@@ -83,6 +83,19 @@ func (s *Snapshot) changesIn(turn int) ([]Change, error) {
 
 func (s span) changes(w *workspace) ([]Change, error) { return compare(w, s.start, s.end, s.touched) }
 
+// Landed returns the changes that a commit wrote to the workspace, or that an
+// uncommit took back. It fails with ErrCollected if gc has dropped that commit.
+func (s *Snapshot) Landed(turn Turn) ([]Change, error) {
+	number := turn.Number
+	if turn.Kind == KindUncommit {
+		number = turn.standing
+	}
+	if number < s.oldest {
+		return nil, fmt.Errorf("turn %d: %w", number, ErrCollected)
+	}
+	return s.overlay.history.receipt(number)
+}
+
 // Lookup returns what the mount showed at path, or nil.
 func (s *Snapshot) Lookup(path string) (*Node, error) {
 	c := comparison{workspace: s.overlay.workspace, before: s.span.end, after: s.span.end}

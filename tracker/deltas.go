@@ -20,13 +20,7 @@ func (t *Tracker) Record(rec delta.Record, diff []byte) (delta.Record, error) {
 	if rec.Time.IsZero() {
 		rec.Time = time.Now().UTC()
 	}
-	// Scripts iterate over these, so they are never null.
-	if rec.Warnings == nil {
-		rec.Warnings = []string{}
-	}
-	if rec.Changes == nil {
-		rec.Changes = []delta.Change{}
-	}
+	rec = rec.WithLists()
 	var patchedErr, err error
 	if rec.Status == delta.Applied {
 		patchedErr = t.patched.add(rec.Changes)
