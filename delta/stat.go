@@ -8,12 +8,22 @@ import (
 	"github.com/dustin/go-humanize/english"
 )
 
-// Name returns the quoted path, or "old -> new" for a move.
+// Name returns the path, or "old -> new" for a move, for a line that may go on
+// with remarks in brackets.
 func (c Change) Name() string {
 	if c.Op == Move {
-		return Quote(string(c.Path)) + " -> " + Quote(string(c.To))
+		return listed(string(c.Path)) + " -> " + listed(string(c.To))
 	}
-	return Quote(string(c.Path))
+	return listed(string(c.Path))
+}
+
+// listed is [Quote] that also quotes a name which could pass for a move or a remark.
+func listed(name string) string {
+	quoted := Quote(name)
+	if quoted == name && (strings.Contains(name, "->") || strings.Contains(name, " (") && strings.HasSuffix(name, ")")) {
+		return `"` + name + `"`
+	}
+	return quoted
 }
 
 // NameStatus lists one file a line: its letter and its paths, with tabs between.

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -80,5 +81,59 @@ func TestSummariesOfLargeFiles(t *testing.T) {
 	id := strings.TrimSpace(e.Sh(e.Mountpoint, "git hash-object appended"))
 	if got := e.Patchfs("diff", "--name-status", "--json"); !strings.Contains(got, id) {
 		t.Errorf("the JSON lacks the blob id %s:\n%s", id, got)
+	}
+}
+
+func TestStatusSaysWhatLands(t *testing.T) {
+	for name, c := range map[string]struct {
+		owner, agent string
+		want         []string
+	}{
+		"a link over equal bytes": {`echo 1 | tee a > b`, `ln -f a b`, []string{"M b (hard link)"}},
+		"the same link again":     {`echo 1 > a; ln a b`, `rm b; ln a b; touch c`, []string{"A c"}},
+		"names that look like more": {`echo 1 > 'a -> b'`, `mv 'a -> b' c; touch 'd (empty directory)' 'e (1).txt'`,
+			[]string{`R "a -> b" -> c`, `A "d (empty directory)"`, `A e (1).txt`}},
+		"an unreadable directory": {`mkdir -p d/shut; touch d/shut/x; chmod 0 d/shut`, `mv d e`,
+			[]string{"D d/shut/ (unreadable directory)", "A e/shut/ (unreadable directory; mode 0000)"}},
+		"a lost branch": {`git init -q; git commit -q --allow-empty -m 1; git branch other`, `rm .git/refs/heads/other`,
+			[]string{"M .git/ (git data, 1 file; 1 deleted)"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if os.Geteuid() == 0 && strings.Contains(c.owner, "chmod 0") {
+				c.want = []string{"A e/shut/ (mode 0000)", "R d/shut/x -> e/shut/x"} // Root reads everything.
+			}
+			e := harness.New(t)
+			e.Sh(e.Workspace, c.owner)
+			e.Mount()
+			e.Sh(e.Mountpoint, c.agent)
+			wantOutput(t, "status", e.Patchfs("status"), c.want...)
+			e.Patchfs("undo")
+			wantOutput(t, "status after undo", e.Patchfs("status"))
+		})
+	}
+}
+
+// Had the discard gone through, the undo that it offers would take back another turn.
+func TestDiscardRefusesAPathThatIsOnlyTouched(t *testing.T) {
+	e := harness.New(t)
+	e.Write(e.Workspace, map[string]string{"dir/touched": "1\n", "rewritten": "2\n"})
+	e.Mount()
+	e.Sh(e.Mountpoint, "touch dir/touched; echo 2 > rewritten; echo 3 > new")
+	for _, name := range []string{"dir", "dir/touched", "rewritten"} {
+		if result := e.Run(e.Mountpoint, "patchfs", "discard", "new", name); result.Code != 1 || !strings.Contains(result.Stderr, name+" has no uncommitted") {
+			t.Errorf("discard of %s: %s", name, result)
+		}
+	}
+	wantOutput(t, "status", e.Patchfs("status"), "A new")
+}
+
+func TestTheStartIsGoneAfterGC(t *testing.T) {
+	e := harness.New(t)
+	e.Mount()
+	e.Sh(e.Mountpoint, "touch a; patchfs turn; patchfs gc --keep 0")
+	for _, args := range [][]string{{"diff", "--from", "0"}, {"undo", "--to", "0"}} {
+		if result := e.Run(e.Mountpoint, "patchfs", args...); result.Code != 1 || !strings.Contains(result.Stderr, "gc has dropped") {
+			t.Errorf("%q: %s", args, result)
+		}
 	}
 }

@@ -68,7 +68,8 @@ type DiffOptions struct {
 // Summary describes a diff for programs.
 type Summary struct {
 	// Exact is false if any file is inexact.
-	Exact bool                `json:"exact"`
+	Exact bool `json:"exact"`
+	// Files is set only for [DiffOptions.ListFiles].
 	Files []delta.FileSummary `json:"files"`
 	// Folded counts the ignored paths that were written to and are left out.
 	Folded int `json:"folded"`
@@ -111,6 +112,9 @@ func (t *Tracker) review(snapshot *overlay.Snapshot, span Range) (*review, error
 		to = snapshot.Turn()
 	}
 	if span.Only {
+		if to == 0 {
+			return nil, fmt.Errorf("turn 0: %w; turns count from 1", overlay.ErrNoTurn)
+		}
 		if err := checkTurn(to, t.overlay.Oldest(), snapshot.Turn()); err != nil {
 			return nil, err
 		}

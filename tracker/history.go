@@ -179,9 +179,17 @@ func (t *Tracker) toDiscard(paths []string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	// changed holds the selected paths that really differ, and all above them.
+	changed, selected := map[string]bool{".": true}, Selector(paths)
+	for _, c := range r.changes {
+		if selected(c.Path) && t.differs(c) {
+			for name := c.Path; !changed[name]; name = dirOf(name) {
+				changed[name] = true
+			}
+		}
+	}
 	for _, name := range paths {
-		// Every directory above a change is listed too.
-		if _, found := findChange(r.changes, path.Clean(name)); !found && path.Clean(name) != "." {
+		if !changed[path.Clean(name)] {
 			return nil, fmt.Errorf("%s has no uncommitted changes; `patchfs status` lists those that do", delta.Quote(name))
 		}
 	}
@@ -199,7 +207,7 @@ func checkTurn(n, first, last int) error {
 	switch {
 	case n >= first && n <= last:
 		return nil
-	case n > 0 && n < first:
+	case n >= 0 && n < first:
 		return fmt.Errorf("turn %d: %w; `patchfs log` lists those that are left", n, overlay.ErrCollected)
 	default:
 		return fmt.Errorf("turn %d: %w; give a number from %d to %d, or see `patchfs log`", n, overlay.ErrNoTurn, first, last)

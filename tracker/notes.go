@@ -24,7 +24,14 @@ func notes(before, after *overlay.Node) []string {
 		remark(!diffShowsMode(before, after), fmt.Sprintf("mode %04o -> %04o", before.Mode.Perm(), after.Mode.Perm())),
 		remark(before.UID != after.UID || before.GID != after.GID,
 			fmt.Sprintf("owner %d:%d -> %d:%d", before.UID, before.GID, after.UID, after.GID)),
+		remark(relinked(before, after), "hard link"),
 		remark(!slices.Equal(before.Xattrs, after.Xattrs), "xattrs"))
+}
+
+// relinked reports whether a name has become a hard link to another file. A
+// commit lands that even if the bytes are the same.
+func relinked(before, after *overlay.Node) bool {
+	return before.IsRegular() && after.IsRegular() && after.Nlink > 1 && before.ID != after.ID && before.Ino != after.Ino
 }
 
 // unusual describes what a reader of the diff would not assume of a new node.

@@ -129,6 +129,9 @@ func (t *Tracker) differs(c overlay.Change) bool {
 	if c.Old == nil && c.New.IsRegular() && gitdata.IsSharedIndex(c.Path) {
 		return false
 	}
+	if relinked(c.Old, c.New) {
+		return true
+	}
 	if c.Old.IsRegular() && c.New.IsRegular() && gitdata.IsIndex(c.Path) {
 		before, oldErr := t.index(c.Path, c.Old)
 		after, newErr := t.index(c.Path, c.New)

@@ -2,11 +2,11 @@ package tracker
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
+	"path"
 	"slices"
-	"strings"
 
-	"github.com/dustin/go-humanize/english"
+	"golang.org/x/sys/unix"
 
 	"patchfs/delta"
 	"patchfs/internal/gitdata"
@@ -116,7 +116,7 @@ func (t *Tracker) status(snapshot *overlay.Snapshot, opts StatusOptions) (*Statu
 		}
 	}
 	entries := t.fileEntries(visible, uncommitted)
-	if dirs := directoryEntries(visible, uncommitted); len(dirs) > 0 {
+	if dirs := t.directoryEntries(visible, uncommitted); len(dirs) > 0 {
 		entries = append(entries, dirs...)
 		slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(cmp.Or(a.To, a.Path), cmp.Or(b.To, b.Path)) })
 	}
@@ -158,7 +158,7 @@ func (t *Tracker) readable(p pair) bool {
 }
 
 // directoryEntries lists the directories of which their files do not tell all.
-func directoryEntries(changes []overlay.Change, uncommitted *pending) []Entry {
+func (t *Tracker) directoryEntries(changes []overlay.Change, uncommitted *pending) []Entry {
 	hadEntries, hasEntries := map[string]bool{}, map[string]bool{}
 	for _, c := range uncommitted.changes {
 		if c.Old != nil {
@@ -182,14 +182,24 @@ func directoryEntries(changes []overlay.Change, uncommitted *pending) []Entry {
 		default:
 			entry.Op = delta.Delete
 		}
-		if entry.Op == delta.Add && !hasEntries[c.Path] || entry.Op == delta.Delete && !hadEntries[c.Path] {
-			entry.Notes = slices.Insert(entry.Notes, 0, "empty directory")
+		if entry.Op == delta.Add && !hasEntries[c.Path] {
+			entry.Notes = slices.Insert(entry.Notes, 0, t.whyNoEntries(c.New))
+		} else if entry.Op == delta.Delete && !hadEntries[c.Path] {
+			entry.Notes = slices.Insert(entry.Notes, 0, t.whyNoEntries(c.Old))
 		}
 		if len(entry.Notes) > 0 {
 			entries = append(entries, entry)
 		}
 	}
 	return entries
+}
+
+// whyNoEntries tells an empty directory from one that was moved unread.
+func (t *Tracker) whyNoEntries(dir *overlay.Node) string {
+	if dir.Origin != "" && errors.Is(unix.Access(path.Join(t.workspace, dir.Origin), unix.R_OK|unix.X_OK), unix.EACCES) {
+		return "unreadable directory"
+	}
+	return "empty directory"
 }
 
 type folds map[string]*Fold
@@ -218,47 +228,4 @@ func (f folds) sorted() []Fold {
 	}
 	slices.SortFunc(list, func(a, b Fold) int { return cmp.Compare(a.Path, b.Path) })
 	return list
-}
-
-// Text returns one line for each entry and fold. Names are quoted as by git, so
-// it is safe on a terminal.
-func (s *Status) Text() string {
-	var text strings.Builder
-	line := func(letter, name string, remarks []string) {
-		if len(remarks) > 0 {
-			name += " (" + strings.Join(remarks, "; ") + ")"
-		}
-		text.WriteString(letter + " " + name + "\n")
-	}
-	const ownerChanged = "the owner changed it too"
-	for _, e := range s.Changes {
-		remarks := slices.Concat(e.Notes,
-			remark(e.GitConfig, "git configuration"), remark(e.OwnerChanged, ownerChanged), remark(e.Inexact, "inexact"))
-		line(e.Op.Letter(), delta.Change{Op: e.Op, Path: withSlash(e.Path, e.Dir), To: e.To}.Name(), remarks)
-	}
-	for _, f := range s.Ignored {
-		line("!", delta.Quote(string(withSlash(f.Path, f.Dir))), slices.Concat(
-			remark(f.Dir, english.Plural(f.Files, "file", "")),
-			remark(f.Dir && f.Deleted > 0, fmt.Sprintf("%d deleted", f.Deleted)), remark(!f.Dir && f.Deleted > 0, "deleted"),
-			remark(f.AgentRule, "ignored only by a rule that the agent added"), remark(f.OwnerChanged, ownerChanged)))
-	}
-	for _, f := range s.GitData {
-		line("M", delta.Quote(string(withSlash(f.Path, f.Dir))),
-			append([]string{"git data, " + english.Plural(f.Files, "file", "")}, remark(f.OwnerChanged, ownerChanged)...))
-	}
-	return text.String()
-}
-
-func remark(applies bool, text string) []string {
-	if applies {
-		return []string{text}
-	}
-	return nil
-}
-
-func withSlash(name delta.Path, isDir bool) delta.Path {
-	if isDir {
-		return name + "/"
-	}
-	return name
 }
