@@ -5,9 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
+
+const scratchName = "overlay"
 
 // withScratch gives use a free path beside the overlays, and afterwards deletes
 // whatever is there.
@@ -21,7 +24,7 @@ func (s Store) withScratch(use func(path string) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(filepath.Join(dir, "overlay")), os.RemoveAll(dir))
+	return errors.Join(use(filepath.Join(dir, scratchName)), os.RemoveAll(dir))
 }
 
 // Sweep deletes what an interrupted fork or rm left. It does nothing while one
@@ -34,7 +37,16 @@ func (s Store) Sweep() error {
 		return err
 	}
 	defer lock.Release()
-	return os.RemoveAll(s.scratchDir())
+	// The state directory may be one that the user had, with a scratch of their own.
+	dirs, err := os.ReadDir(s.scratchDir())
+	for _, dir := range dirs {
+		if dir.IsDir() && strings.Trim(dir.Name(), "0123456789") == "" {
+			path := filepath.Join(s.scratchDir(), dir.Name())
+			err = errors.Join(err, os.RemoveAll(filepath.Join(path, scratchName)))
+			_ = os.Remove(path) // only if that was all
+		}
+	}
+	return err
 }
 
 func (s Store) lockScratch(how int) (Gate, error) {
