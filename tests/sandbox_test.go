@@ -315,6 +315,14 @@ func TestSandboxWarnsOfHiddenFilesInAnOuterRepository(t *testing.T) {
 	s.contains(s.run("true", "-C", repository+"/part", "--hide", "/.env", "--hide", "key").Stderr, "git tracks .env, so")
 }
 
+func TestSandboxHidesThroughSymlinks(t *testing.T) {
+	s := newSandboxTest(t)
+	s.Write(s.Workspace, map[string]string{"config [prod]/a.key": "secret", "config [prod]/other": "", "env": ""})
+	s.Sh(s.Workspace, `ln -s 'config [prod]' current; ln -s env .env`)
+	result := s.run(`fails cat current/a.key; fails cat config*/a.key; cat current/other`, "--hide", "current/*.key", "--hide", ".env")
+	s.contains(result.Stderr, "--hide .env leads by a symlink to "+s.Workspace+"/env")
+}
+
 func TestSandboxHidesOtherOverlays(t *testing.T) {
 	s := newSandboxTest(t)
 	out := s.outside()

@@ -3,19 +3,17 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"patchfs/delta"
 	"patchfs/engine"
 	"patchfs/internal/daemon"
-	"patchfs/internal/gitdata"
-	"patchfs/internal/sandbox"
 	"patchfs/internal/state"
 )
 
@@ -70,6 +68,7 @@ func (a *app) prepare(workspace, mountpoint string, flags *policyFlags) (*state.
 		a.warnOfMissingWritable(entry)
 	}
 	if flags.set.Changed("hide") {
+		a.warnOfLinkedHidden(entry)
 		a.warnOfTrackedHidden(entry)
 	}
 	return entry, nil
@@ -147,10 +146,23 @@ func writableDir(entry *state.Entry, arg string) (string, error) {
 func hiddenGlob(entry *state.Entry, arg string) (string, error) {
 	if path := asCompleted(entry, arg); filepath.IsAbs(path) && strings.Contains(strings.TrimRight(arg, "/"), "/") {
 		if rel, err := pathInOverlay(entry, entry.Workspace, path); err == nil {
-			return "/" + rel, nil
+			return throughLinks(entry, "/"+rel), nil
 		}
 	}
-	return arg, nil
+	return throughLinks(entry, arg), nil
+}
+
+// throughLinks resolves the directories that glob starts with. A mount is asked
+// only for the paths that symlinks lead to, so it would hide nothing as it is.
+func throughLinks(entry *state.Entry, glob string) string {
+	base, rest := doublestar.SplitPattern(strings.Trim(glob, "/"))
+	given := filepath.Join(entry.Workspace, base)
+	if dir, err := state.RealPath(given); err == nil && dir != given {
+		if rel, ok := state.Within(entry.Workspace, dir); ok {
+			return filepath.Join("/", state.LiteralGlob(rel), rest)
+		}
+	}
+	return glob
 }
 
 // asCompleted returns the full path for an argument that names something in the
@@ -169,51 +181,4 @@ func asCompleted(entry *state.Entry, arg string) string {
 		return filepath.Join(entry.Workspace, rel)
 	}
 	return arg
-}
-
-func (a *app) warnOfMissingWritable(entry *state.Entry) {
-	for _, dir := range entry.Policy.Writable {
-		if path := filepath.Join(entry.Workspace, string(dir)); !exists(path) {
-			a.notef("warning: --writable counts from the workspace's root, and there is no %s yet", path)
-		}
-	}
-}
-
-func (a *app) warnOfTrackedHidden(entry *state.Entry) {
-	hidden := entry.Policy.HiddenFunc()
-	repo, found := sandbox.FindRepository(entry.Workspace)
-	objects, inside := state.Within(entry.Workspace, filepath.Join(repo.Common, "objects"))
-	if !found || inside && hidden(objects) {
-		return
-	}
-	file := filepath.Join(repo.GitDir, "index")
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return // nothing has been added yet
-	}
-	index, err := gitdata.ParseIndex(data, gitdata.OnDisk(file))
-	if err != nil {
-		a.notef("warning: cannot tell whether git tracks a hidden file (%v); if it does, .git still holds it", err)
-		return
-	}
-	prefix, _ := state.Within(repo.Top, entry.Workspace)
-	prefix = strings.TrimPrefix(prefix+"/", "./")
-	var tracked []string
-	for path := range index.Paths() {
-		if path, ok := strings.CutPrefix(path, prefix); ok && hidden(path) {
-			tracked = append(tracked, path)
-		}
-	}
-	if len(tracked) == 0 {
-		return
-	}
-	which := delta.Quote(tracked[0])
-	if len(tracked) > 1 {
-		which += " and " + plural(len(tracked)-1, "other hidden file")
-	}
-	if !inside {
-		a.notef("warning: git tracks %s, so %s still holds its content, where --hide does not reach", which, repo.Common)
-		return
-	}
-	a.notef("warning: git tracks %s, so .git still holds its content; add --hide .git to close that way in", which)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"strings"
 	"sync"
@@ -47,7 +48,9 @@ func openSession(ctx context.Context, entry *state.Entry, log *slog.Logger, stre
 		Dir: entry.Dir, Workspace: entry.Workspace, Log: log,
 		Hidden: hidden.hides, ShowsAllBelow: hidden.showsAllBelow, Writable: entry.Policy.WritableFunc(),
 	})
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) && !state.IsDir(entry.Workspace) {
+		return nil, fmt.Errorf("cannot open the overlay %s: %w; move the workspace back, or delete the overlay with `patchfs rm --force %[1]s`", entry.Name, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot open the overlay %s: %w", entry.Name, err)
 	}
 	s.target = commit.Target{Workspace: workspaceOf(entry), Overlay: s.overlay, Name: entry.Name, Hidden: hidden.hides}

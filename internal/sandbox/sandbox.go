@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"patchfs/delta"
 	"patchfs/internal/state"
@@ -101,7 +100,7 @@ func (s *Sandbox) Tighten(policy state.Policy) state.Policy {
 		if !ok || rel == "." {
 			continue
 		}
-		glob := delta.Path("/" + literalGlob(rel))
+		glob := delta.Path("/" + state.LiteralGlob(rel))
 		if slices.Contains(s.shown, secret) {
 			policy.Hide = slices.DeleteFunc(policy.Hide, func(hidden delta.Path) bool { return hidden == glob })
 		} else if !slices.Contains(policy.Hide, glob) {
@@ -109,10 +108,6 @@ func (s *Sandbox) Tighten(policy state.Policy) state.Policy {
 		}
 	}
 	return policy
-}
-
-func literalGlob(path string) string {
-	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`).Replace(path)
 }
 
 // guarded lists what no option can expose.

@@ -81,3 +81,8 @@ func (p Policy) HiddenFunc() func(path string) bool {
 		return path != "." && slices.ContainsFunc(patterns, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, path) })
 	}
 }
+
+// LiteralGlob returns the glob that matches only path.
+func LiteralGlob(path string) string {
+	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`).Replace(path)
+}
