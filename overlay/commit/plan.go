@@ -78,9 +78,6 @@ type file struct {
 	merged   bool
 	// markers counts the conflicts that were written into data.
 	markers int
-
-	// digest is set by staging.
-	digest []byte
 }
 
 func (f *file) isDir() bool { return f != nil && f.Mode.IsDir() }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"patchfs/internal/beneath"
+	"patchfs/overlay"
 )
 
 const (
@@ -25,7 +26,7 @@ func raced(name, reason string) error { return &raceError{note(name, reason)} }
 
 // asRace recognises the errors that only someone else's change explains.
 func asRace(name string, err error) error {
-	if beneath.IsAbsent(err) || errors.Is(err, unix.EEXIST) {
+	if beneath.IsAbsent(err) || errors.Is(err, unix.EEXIST) || errors.Is(err, overlay.ErrGone) {
 		return raced(name, reasonRaced)
 	}
 	return err

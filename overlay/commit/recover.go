@@ -72,23 +72,21 @@ func (s *session) rollback(in *intent) *rollback {
 // finish clears away what a decided transaction has displaced.
 func (s *session) finish(in *intent, waves []wave) error {
 	dirty := &unsynced{}
+	var displaced []string
 	for _, w := range waves {
 		for _, step := range w.Swaps {
-			var err error
 			switch {
 			case step.Temporary:
-				_, err = s.rollback(in).prune(step.After.Path, step.New)
+				if _, err := s.rollback(in).prune(step.After.Path, step.New); err != nil {
+					return err
+				}
 				dirty.addDir(path.Dir(step.After.Path))
 			case step.Old != nil:
-				err = s.work.removeAll(step.After.Scratch)
-				dirty.addDir(path.Dir(step.After.Scratch))
-			}
-			if err != nil {
-				return err
+				displaced = append(displaced, step.After.Scratch)
 			}
 		}
 	}
-	return s.end(in, dirty, in.Reverses)
+	return s.end(in, displaced, dirty, in.Reverses)
 }
 
 // abandon puts the workspace back as it was before an undecided transaction.
@@ -98,21 +96,23 @@ func (s *session) abandon(in *intent, waves []wave) ([]Note, error) {
 	if err := undo.reverse(waves); err != nil {
 		return nil, err
 	}
-	dirty := &unsynced{}
+	var staged []string
 	if waves == nil {
-		for _, name := range in.Scratch {
-			if err := s.work.removeAll(name); err != nil {
-				return nil, err
-			}
-			dirty.addDir(path.Dir(name))
-		}
+		staged = in.Scratch
 	}
-	return undo.notes, s.end(in, dirty, !in.Reverses)
+	return undo.notes, s.end(in, staged, &unsynced{}, !in.Reverses)
 }
 
-// end retires the intent. That needs no sync of its own: if a crash brings the
-// intent back, recovery finds nothing left to do.
-func (s *session) end(in *intent, dirty *unsynced, dropSaved bool) error {
+// end removes what is left under scratch names, and retires the intent. That
+// needs no sync of its own: if a crash brings the intent back, recovery finds
+// nothing left to do.
+func (s *session) end(in *intent, scratch []string, dirty *unsynced, dropSaved bool) error {
+	if err := s.work.removeAll(scratch...); err != nil {
+		return err
+	}
+	for _, name := range scratch {
+		dirty.addDir(path.Dir(name))
+	}
 	if err := s.work.flush(dirty); err != nil {
 		return err
 	}

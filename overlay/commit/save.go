@@ -2,50 +2,25 @@ package commit
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path"
 
+	"patchfs/delta"
 	"patchfs/internal/gitdata"
 	"patchfs/overlay"
 )
 
 const (
-	packName = "pack"
-	// Files up to this size share the pack. A replaced file's new bytes are kept
-	// up to it too, so that uncommit can merge with the owner's later edits.
+	// Displaced files up to this size share the pack.
 	packLimit = 1 << 20
+	// Landed files up to this size get a digest, by which uncommit recognises them.
+	// Larger ones go by size and time, rather than be read once more.
+	digestLimit = 8 << 20
 )
-
-// A record is what uncommit needs: the touched paths before and after.
-type record struct {
-	Before, After []version
-	Blobs         []blob
-	// Time is when the commit was staged.
-	Time overlay.Time
-	// Empty marks a commit that only released files which had not really changed.
-	Empty bool
-}
-
-// A version is what one path held.
-type version struct {
-	Path string
-	// File is equal for the names of one file, on both sides of a rename.
-	File   overlay.ID
-	Attrs  attrs
-	Target string
-	// Blob is the index of a regular file's bytes.
-	Blob int
-}
-
-// A blob is one content. It is in the pack, in a file named by its index, or not kept.
-type blob struct {
-	Size           int64
-	Packed, Single bool
-	Offset         int64
-	Digest         []byte
-}
 
 // A saver writes a commit's record and the bytes of the files that it displaces.
 type saver struct {
@@ -56,6 +31,7 @@ type saver struct {
 	pack   *bufio.Writer
 	packed int64
 	record record
+	buffer [smallFileLimit]byte
 	// before and after remember the files that have been seen under another name.
 	before map[inode]version
 	after  map[*file]version
@@ -112,7 +88,7 @@ func (sv *saver) describe(ctx context.Context) error {
 		if s.result == nil {
 			continue
 		}
-		if err := sv.describeAfter(s); err != nil {
+		if err := errors.Join(ctx.Err(), sv.describeAfter(s)); err != nil {
 			return err
 		}
 	}
@@ -143,13 +119,11 @@ func (sv *saver) describeBefore(s *slot, keepBytes bool) error {
 	return asRace(s.real, sv.keepDisplaced(s, v.Blob))
 }
 
-func (b blob) kept() bool { return b.Packed || b.Single }
-
 func (sv *saver) keepDisplaced(s *slot, index int) error {
 	if s.found.size <= packLimit {
 		data, err := sv.work.readFile(s.real)
 		if err == nil {
-			return sv.keepBytes(index, data)
+			return sv.keepBytes(index, bytes.NewReader(data))
 		} else if !errors.Is(err, os.ErrPermission) {
 			return err
 		}
@@ -168,11 +142,11 @@ func (sv *saver) keepDisplaced(s *slot, index int) error {
 	return sv.state.create(name, func(out *os.File) error { return sv.work.copyTo(out, s.real) })
 }
 
-func (sv *saver) keepBytes(index int, data []byte) error {
+func (sv *saver) keepBytes(index int, data io.Reader) (err error) {
 	b := &sv.record.Blobs[index]
-	b.Size, b.Packed, b.Offset = int64(len(data)), true, sv.packed
+	b.Packed, b.Offset = true, sv.packed
+	b.Size, err = io.Copy(sv.pack, data)
 	sv.packed += b.Size
-	_, err := sv.pack.Write(data)
 	return err
 }
 
@@ -186,10 +160,11 @@ func (sv *saver) describeAfter(s *slot) (err error) {
 		v.Attrs, v.Target = f.attrs, f.target
 		if s.staged != nil && !s.staged.alias {
 			v.Attrs.Mode, v.Attrs.Mtime = s.staged.Mode, s.staged.Mtime // As the filesystem rounded them.
+			v.Stamp = s.staged.stamp()
 		}
 		if f.node != nil || f.merged {
-			v.Blob = sv.newBlob(blob{Size: f.size(), Digest: f.digest})
-			err = sv.keepLanded(s, v.Blob)
+			v.Blob = sv.newBlob(blob{Size: f.size()})
+			err = asRace(s.path, sv.noteLanded(s, v.Blob))
 		}
 		sv.after[f] = v
 	}
@@ -198,17 +173,32 @@ func (sv *saver) describeAfter(s *slot) (err error) {
 	return err
 }
 
-func (sv *saver) keepLanded(s *slot, index int) error {
+// noteLanded keeps the new bytes of a replaced text, which are the base when
+// uncommit merges the owner's later edits. For other files a digest will do.
+func (sv *saver) noteLanded(s *slot, index int) error {
 	f := s.result
-	if mergeable := f.replaces && f.size() <= packLimit; !mergeable && !gitdata.IsIndex(s.path) {
+	if f.size() > mergeLimit {
 		return nil
 	}
-	if f.merged {
-		return sv.keepBytes(index, f.data)
+	var landed io.ReaderAt = bytes.NewReader(f.data)
+	if !f.merged {
+		c, err := sv.source.open(f.node)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		landed = c
 	}
-	data, err := readNode(sv.source, f.node)
-	if err != nil {
-		return err
+	var err error
+	if gitdata.IsIndex(s.path) || f.replaces && sv.isText(landed) {
+		err = sv.keepBytes(index, io.NewSectionReader(landed, 0, f.size()))
+	} else if f.size() <= digestLimit {
+		sv.record.Blobs[index].Digest, err = digestOf(landed, f.size(), sv.buffer[:])
 	}
-	return sv.keepBytes(index, data)
+	return err
+}
+
+func (sv *saver) isText(file io.ReaderAt) bool {
+	n, _ := file.ReadAt(sv.buffer[:], 0) // The read that follows reports any error.
+	return !delta.IsBinary(sv.buffer[:n])
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strconv"
 
 	"patchfs/internal/sparse"
 	"patchfs/overlay"
@@ -20,6 +19,7 @@ type savedCommit struct {
 	state  *tree
 	dir    string
 	blobOf map[*overlay.Node]int
+	buffer [smallFileLimit]byte
 }
 
 // reversal returns the changes that lead from after the commit to before it.
@@ -40,7 +40,7 @@ func (c *savedCommit) reversal() []overlay.Change {
 }
 
 func (c *savedCommit) node(v version) *overlay.Node {
-	n := &overlay.Node{ID: v.File, Target: v.Target}
+	n := &overlay.Node{ID: v.File, Target: v.Target, Stamp: v.Stamp}
 	v.Attrs.setOn(n)
 	if n.IsRegular() {
 		n.Size, n.Borrowed = c.Blobs[v.Blob].Size, !c.Blobs[v.Blob].kept()
@@ -68,7 +68,7 @@ func (c *savedCommit) recognise(n *overlay.Node, work *tree, name string, seen *
 		return false, asRace(name, err)
 	}
 	defer file.Close()
-	digest, err := digestOf(file)
+	digest, err := digestOf(file, b.Size, c.buffer[:])
 	return bytes.Equal(digest, b.Digest), work.fail("read", name, err)
 }
 
@@ -103,8 +103,6 @@ func (c *savedCommit) openUnreadable(name string) (*os.File, error) {
 	}
 	return c.state.open(name)
 }
-
-func singleName(dir string, index int) string { return path.Join(dir, strconv.Itoa(index)) }
 
 type savedContent struct {
 	*io.SectionReader

@@ -3,9 +3,7 @@ package commit
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"io"
 	"os"
 	"path"
 	"runtime"
@@ -14,19 +12,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
-
-	"patchfs/overlay"
 )
 
 const (
 	// Files up to this size are written with one call, from memory.
 	smallFileLimit = 64 << 10
-	// Files up to this size get a digest, by which uncommit recognises them.
-	// Larger ones go by size and time, rather than be read once more.
-	digestLimit = 8 << 20
 	// Workers take up to this many files of one directory at a time. That mostly
 	// keeps them apart, and the kernel makes files in one directory one by one.
-	stagingBatch = 32
+	filesPerBatch = 32
 )
 
 // A stager builds the new files and trees under their scratch names.
@@ -99,7 +92,7 @@ func (st *stager) writeTrees(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 8))
 	fill := func(dir string) {
-		for batch := range slices.Chunk(st.filesIn[dir], stagingBatch) {
+		for batch := range slices.Chunk(st.filesIn[dir], filesPerBatch) {
 			group.Go(func() error { return st.writeBatch(ctx, batch) })
 		}
 		delete(st.filesIn, dir)
@@ -135,9 +128,6 @@ func (st *stager) writeBatch(ctx context.Context, batch []*slot) error {
 }
 
 func (st *stager) failed(s *slot, err error) error {
-	if errors.Is(err, overlay.ErrGone) {
-		return raced(s.path, reasonRaced)
-	}
 	return asRace(s.path, st.work.fail("write", s.path, err))
 }
 
@@ -224,7 +214,8 @@ func (f *file) initialPerm() uint32 {
 func (st *stager) fill(out *os.File, f *file) error {
 	defer st.meter.watch(out, f.size())()
 	if f.merged {
-		return f.write(out, f.data)
+		_, err := out.Write(f.data)
+		return err
 	}
 	if f.node == nil {
 		return st.work.copyTo(out, f.from.real)
@@ -238,28 +229,10 @@ func (st *stager) fill(out *os.File, f *file) error {
 		buffer := st.buffers.Get().(*[smallFileLimit]byte)
 		defer st.buffers.Put(buffer)
 		data := buffer[:c.Size()]
-		if err := readContent(c, data); err != nil {
-			return err
+		if err = readContent(c, data); err == nil {
+			_, err = out.Write(data)
 		}
-		return f.write(out, data)
-	}
-	if c.Size() <= digestLimit {
-		if f.digest, err = digestOf(io.NewSectionReader(c, 0, c.Size())); err != nil {
-			return err
-		}
+		return err
 	}
 	return c.CopyTo(out)
-}
-
-func (f *file) write(out *os.File, data []byte) error {
-	sum := sha256.Sum256(data)
-	f.digest = sum[:]
-	_, err := out.Write(data)
-	return err
-}
-
-func digestOf(r io.Reader) ([]byte, error) {
-	hash := sha256.New()
-	_, err := io.Copy(hash, r)
-	return hash.Sum(nil), err
 }

@@ -26,6 +26,14 @@ func markOf(seen *sighting) *mark {
 	return &mark{Ino: seen.number, Mode: seen.Mode, Size: seen.size, Mtime: seen.Mtime, ctime: seen.ctime}
 }
 
+// stamp is empty if an edit in the same tick of the clock could leave it as it is.
+func (m *mark) stamp() overlay.Stamp {
+	if m.Mtime == m.ctime {
+		return overlay.Stamp{}
+	}
+	return overlay.Stamp{Ino: m.Ino, Size: m.Size, Mtime: m.Mtime, Ctime: m.ctime}
+}
+
 func (m *mark) add(name string, child *mark) {
 	if m.Children == nil {
 		m.Children = map[string]*mark{}
