@@ -10,6 +10,8 @@ import (
 func TestCommitGit(t *testing.T) {
 	const agentCommits = `cd mnt; echo agent >>a; git commit -qam agent; cd ..;`
 	const landedCleanly = `git -C ws fsck --strict; is "$(git -C ws status --porcelain)" "";`
+	const sideBranch = `git -C ws commit-tree -m side HEAD^{tree} >side; git -C ws branch side $(cat side)`
+	const agentPrunes = `git -C mnt branch -D side; git -C mnt gc -q --prune=now;`
 	for name, c := range map[string]struct{ setUp, story, conflict, then string }{
 		"the agent's commits land": {
 			story: agentCommits + `git -C mnt tag v1; git -C mnt checkout -qb topic`,
@@ -35,6 +37,44 @@ func TestCommitGit(t *testing.T) {
 			story: `git -C mnt gc -q; for n in $(seq 200); do echo $n >ws/n$n; done; git -C ws add .; git -C ws commit -qm owner`,
 			then:  landedCleanly + `is "$(git -C ws log -1 --format=%s)" owner`,
 		},
+		"both pack the repository": {
+			setUp: `git -C ws branch moved; git -C ws branch deleted`,
+			story: agentCommits + `git -C mnt tag -am a agent; git -C mnt gc -q
+				git -C ws branch -f moved $(git -C ws commit-tree -m owner HEAD^{tree}); git -C ws branch -D deleted
+				git -C ws tag -am o owner; git -C ws gc -q`,
+			then: landedCleanly + `is "$(git -C ws log -1 --format=%s%d)" "agent (HEAD -> main, tag: agent)"
+				is "$(git -C ws log -1 --format=%s moved)" owner; is "$(git -C ws branch --list deleted)" ""
+				patchfs -C mnt uncommit;` + landedCleanly + `is "$(git -C ws show-ref | cut -d/ -f3 | xargs)" "main moved owner"
+				is "$(git -C ws rev-parse main)" "$(git -C ws rev-parse owner^{})"`,
+		},
+		"the agent packs a branch that the owner deletes": {
+			setUp: `git -C ws branch deleted`,
+			story: `git -C mnt pack-refs --all; git -C ws branch -D deleted`,
+			then:  landedCleanly + `is "$(git -C ws branch)" "* main"`,
+		},
+		"the agent prunes": {
+			setUp: sideBranch,
+			story: agentPrunes,
+			then:  landedCleanly + `diff -r ws mnt; fails_with "" git -C ws cat-file -e $(cat side)`,
+		},
+		"the agent prunes what the owner builds on": {
+			setUp: sideBranch,
+			story: agentPrunes + `git -C ws branch keep side`,
+			then:  landedCleanly + `is "$(git -C ws log -1 --format=%s keep)" side`,
+		},
+		"--force keeps the owner's other packed refs": {
+			setUp:    `git -C ws gc -q`,
+			story:    agentCommits + `git -C mnt gc -q; git -C ws commit -q --allow-empty -m owner; git -C ws branch keep; git -C ws gc -q`,
+			conflict: "refs/heads/main",
+			then: `patchfs -C mnt commit --force;` + landedCleanly +
+				`is "$(git -C ws log -1 --format=%s)" agent; is "$(git -C ws log -1 --format=%s keep)" owner`,
+		},
+		"uncommit of a ref that has been packed": {
+			setUp: `git -C ws gc -q`,
+			story: agentCommits,
+			then: `git -C ws gc -q; fails_with "git update-ref" patchfs -C mnt uncommit;` + landedCleanly +
+				`git -C ws update-ref refs/heads/main main^; patchfs -C mnt uncommit;` + landedCleanly + `is "$(cat ws/a)" a`,
+		},
 		"both move a ref": {
 			story:    agentCommits + `git -C ws commit -q --allow-empty -m owner`,
 			conflict: ".git/refs/heads/main",
@@ -49,6 +89,7 @@ func TestCommitGit(t *testing.T) {
 			setUp:    `git -C ws gc -q`,
 			story:    agentCommits + `git -C mnt pack-refs --all; git -C ws commit -q --allow-empty -m owner`,
 			conflict: "refs/heads/main",
+			then:     `patchfs -C mnt commit --force;` + landedCleanly + `is "$(git -C ws log -1 --format=%s)" agent`,
 		},
 		"both stage": {
 			story:    `echo agent >>mnt/a; git -C mnt add a; echo owner >>ws/b; git -C ws add b`,

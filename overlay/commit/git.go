@@ -81,12 +81,13 @@ func isGitData(s *slot) bool {
 	return gitdata.Classify(s.path, uint32(mode)) == gitdata.Data
 }
 
-func mergesAsText(name string) bool {
-	if gitdata.Classify(name, unix.S_IFREG) != gitdata.Data {
-		return true
+// judgedByValue reports whether s is git data whose meaning counts, not its bytes.
+func judgedByValue(s *slot) bool {
+	if !isGitData(s) {
+		return false
 	}
-	role, _, _ := splitGitPath(name)
-	return role == rolePackedRefs
+	role, _, _ := splitGitPath(s.path)
+	return role == roleRef || role == rolePackedRefs || gitdata.IsIndex(s.path)
 }
 
 // repositoryStays reports whether s is git data in a repository that is not
@@ -104,7 +105,7 @@ func (p *plan) repositoryStays(s *slot) bool {
 // settleGit overrules the conflicts in git's data that are none to git, and
 // adds those that no comparison of files shows.
 func (p *plan) settleGit() {
-	refs := map[string]*refCheck{}
+	refs, removedObjects := map[string]*refCheck{}, map[string][]*slot{}
 	for _, s := range p.slots {
 		if s.base.IsDir() || s.ours.IsDir() || !p.repositoryStays(s) {
 			continue
@@ -117,7 +118,13 @@ func (p *plan) settleGit() {
 			refs[gitDir].changed = append(refs[gitDir].changed, inside)
 		default:
 			p.settleFile(s, role)
+			if role == roleObject && s.found != nil && s.result == nil {
+				removedObjects[gitDir] = append(removedObjects[gitDir], s)
+			}
 		}
+	}
+	for gitDir, removed := range removedObjects {
+		p.spareUsedObjects(gitDir, removed)
 	}
 	for _, check := range refs {
 		check.run()
@@ -152,8 +159,14 @@ func (p *plan) joinLogs(s *slot) {
 	if !ok || len(added) == 0 || bytes.Contains(theirs, added) {
 		return
 	}
-	s.result = &file{attrs: s.found.attrs, data: slices.Concat(theirs, added), merged: true, replaces: true}
-	s.result.Mtime = overlay.Now()
+	s.result = s.rewritten(slices.Concat(theirs, added))
+}
+
+// rewritten returns the result that gives the workspace's file in s other bytes.
+func (s *slot) rewritten(data []byte) *file {
+	f := &file{attrs: s.found.attrs, data: data, merged: true, replaces: true}
+	f.Mtime = overlay.Now()
+	return f
 }
 
 // addedLines returns what the overlay has appended to a log, if that is all it did.

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"path"
 
 	"patchfs/internal/beneath"
@@ -8,59 +9,66 @@ import (
 	"patchfs/overlay"
 )
 
-// spareUsedObjects takes the removal of git objects out of an uncommit if the
-// owner has worked in that repository since: a new branch, tag or stash may
-// rest on them.
-func spareUsedObjects(work *tree, changes []overlay.Change, since overlay.Time) ([]overlay.Change, error) {
-	reversed := make(map[string]overlay.Change, len(changes))
-	for _, c := range changes {
-		reversed[c.Path] = c
+const notePrunedStay = "keeps the objects that were to be removed, since you have worked in that repository meanwhile; `git gc` drops the unused ones"
+
+// spareUsedObjects calls off the removal of a repository's objects if the owner
+// has worked in it meanwhile: a new branch, tag or stash may rest on them.
+func (p *plan) spareUsedObjects(gitDir string, removed []*slot) {
+	since := p.reversedAt
+	if since == nil {
+		since = p.firstWriteIn(gitDir)
 	}
-	used := map[string]bool{}
-	var kept []overlay.Change
-	for _, c := range changes {
-		if c.New == nil && gitdata.Dir(c.Path) != "" {
-			if role, gitDir, _ := splitGitPath(c.Path); role == roleObject && reversed[gitDir].New != nil {
-				if _, known := used[gitDir]; !known {
-					var err error
-					if used[gitDir], err = writtenSince(work, gitDir, since, reversed); err != nil {
-						return nil, err
-					}
-				}
-				if used[gitDir] {
-					continue
-				}
-			}
-		}
-		kept = append(kept, c)
+	if !p.writtenSince(gitDir, *since) {
+		return
 	}
-	return kept, nil
+	for _, s := range removed {
+		s.result = s.kept()
+	}
+	p.notes = append(p.notes, note(gitDir, notePrunedStay))
 }
 
-// writtenSince looks for a newer file in a git directory, other than an object
-// or an index that the uncommit checks anyway.
-func writtenSince(work *tree, dir string, since overlay.Time, reversed map[string]overlay.Change) (bool, error) {
-	entries, err := work.list(dir)
-	if beneath.IsAbsent(err) {
-		return false, nil
+// firstWriteIn returns a time by which git in the mount had not yet chosen what to prune.
+func (p *plan) firstWriteIn(gitDir string) *overlay.Time {
+	var first *overlay.Time
+	var visit func(s *slot)
+	visit = func(s *slot) {
+		if s.ours != nil && (s.base == nil || s.base.Ctime != s.ours.Ctime) && (first == nil || later(*first, s.ours.Ctime)) {
+			first = &s.ours.Ctime
+		}
+		for _, child := range s.children {
+			visit(child)
+		}
+	}
+	visit(p.byReal[gitDir])
+	return cmp.Or(first, &overlay.Time{})
+}
+
+// writtenSince looks for the owner's work in a git directory, other than objects.
+func (p *plan) writtenSince(dir string, since overlay.Time) bool {
+	entries, err := p.work.list(dir)
+	if !beneath.IsAbsent(err) {
+		p.check(err)
 	}
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name)
-		role, _, _ := splitGitPath(name)
-		if _, checked := reversed[name]; role == roleObject || checked && gitdata.IsIndex(name) {
+		if role, _, _ := splitGitPath(name); role == roleObject {
 			continue
 		}
-		seen, err := work.stat(name)
-		if err != nil {
-			return false, err
-		}
-		written := seen != nil && !later(since, seen.Mtime)
-		if seen.isDir() {
-			written, err = writtenSince(work, name, since, reversed)
-		}
-		if written || err != nil {
-			return written, err
+		s := p.peek(name)
+		listed := s.base != nil || s.ours != nil
+		switch {
+		case s.found.isDir():
+			if p.writtenSince(name, since) {
+				return true
+			}
+		case listed && p.ownerEdited(s):
+			return true
+		case listed && gitdata.IsIndex(name): // `git status` has only refreshed it.
+		case s.found != nil && !later(since, s.found.Mtime):
+			return true
 		}
 	}
-	return false, err
+	return false
 }
+
+func later(a, b overlay.Time) bool { return a.Sec > b.Sec || a.Sec == b.Sec && a.Nsec > b.Nsec }

@@ -1,15 +1,19 @@
 package commit
 
 import (
+	"bytes"
+	"maps"
 	"path"
 	"strings"
 
+	"patchfs/internal/gitdata"
 	"patchfs/overlay"
 )
 
 const (
 	packedRefsName = "packed-refs"
 	conflictRef    = "was moved on both sides"
+	conflictPacked = "is to go, but git has since packed it in the workspace; move or delete it there with `git update-ref`"
 )
 
 // A refCheck compares the refs of one repository by value. A ref's file can be
@@ -20,98 +24,123 @@ type refCheck struct {
 	// changed lists the names in gitDir that the overlay has touched.
 	changed []string
 
-	packedBase, packedOurs, packedTheirs map[string]string
+	// packed is the slot of packed-refs if the overlay has touched it.
+	packed                               *slot
+	packedBase, packedOurs, packedTheirs gitdata.PackedRefs
+	// packedAfter starts as the workspace's, and takes each ref as it is decided.
+	packedAfter gitdata.PackedRefs
 	// packedSince is when the workspace's packed-refs was written. It is set
 	// only if the overlay has not touched that file, so that its base is unknown.
 	packedSince *overlay.Time
 }
 
 func (c *refCheck) run() {
-	packed := c.readPacked()
+	mergeable := c.readPacked()
+	if mergeable {
+		c.packed.conflict = ""
+	}
 	refs := map[string]bool{}
 	for _, name := range c.changed {
 		refs[name] = name != packedRefsName
 	}
-	for _, side := range []map[string]string{c.packedBase, c.packedOurs} {
+	for _, side := range []gitdata.PackedRefs{c.packedBase, c.packedOurs} {
 		for ref := range side {
 			refs[ref] = refs[ref] || c.packedBase[ref] != c.packedOurs[ref]
 		}
 	}
 	for ref, touched := range refs {
 		if touched {
-			c.compare(ref, packed)
+			c.compare(ref)
 		}
+	}
+	if mergeable {
+		c.mergePacked()
 	}
 }
 
-// readPacked returns the slot of packed-refs if the overlay has touched it.
-func (c *refCheck) readPacked() *slot {
+// readPacked reports whether the overlay has touched packed-refs, and all its versions are at hand.
+func (c *refCheck) readPacked() (mergeable bool) {
 	name := path.Join(c.gitDir, packedRefsName)
 	current := c.peek(name)
-	theirs, _ := c.bytesAt(current)
-	c.packedTheirs = parsePackedRefs(theirs)
-	if c.byReal[name] == nil {
+	theirs, haveTheirs := c.bytesAt(current)
+	c.packedTheirs = gitdata.ParsePackedRefs(theirs)
+	c.packedAfter = maps.Clone(c.packedTheirs)
+	if c.packed = c.byReal[name]; c.packed == nil {
 		c.packedBase, c.packedOurs = c.packedTheirs, c.packedTheirs
 		if current.found != nil {
 			c.packedSince = &current.found.Mtime
 		}
-		return nil
+		return false
 	}
-	base, _ := c.bytesOf(current.base)
-	ours, _ := c.bytesOf(current.ours)
-	c.packedBase, c.packedOurs = parsePackedRefs(base), parsePackedRefs(ours)
-	return current
+	base, haveBase := c.bytesOf(current.base)
+	ours, haveOurs := c.bytesOf(current.ours)
+	c.packedBase, c.packedOurs = gitdata.ParsePackedRefs(base), gitdata.ParsePackedRefs(ours)
+	return haveTheirs && haveBase && haveOurs && !current.firm
 }
 
-// peek returns the slot of a path without adding one to the plan.
-func (c *refCheck) peek(name string) *slot {
-	if s := c.byReal[name]; s != nil {
-		return s
+// mergePacked lands packedAfter. Either side's file as a whole would drop the other's refs.
+func (c *refCheck) mergePacked() {
+	s := c.packed
+	switch {
+	case !c.ownerEdited(s) && maps.Equal(c.packedAfter, c.packedOurs):
+	case maps.Equal(c.packedAfter, c.packedTheirs):
+		s.result = s.kept()
+	case s.found != nil:
+		s.result = s.rewritten(c.packedAfter.Encode())
+	default:
+		s.result = &file{attrs: attrsOf(s.ours), data: c.packedAfter.Encode(), merged: true}
 	}
-	found, err := c.work.stat(name)
-	c.check(err)
-	return &slot{real: name, found: found}
 }
 
-func parsePackedRefs(data []byte) map[string]string {
-	refs := map[string]string{}
-	for line := range strings.Lines(string(data)) {
-		if value, ref, ok := strings.Cut(strings.TrimSpace(line), " "); ok && value != "#" {
-			refs[ref] = value
-		}
-	}
-	return refs
-}
-
-func (c *refCheck) compare(ref string, packed *slot) {
+func (c *refCheck) compare(ref string) {
 	s := c.peek(path.Join(c.gitDir, ref))
-	value := func(packed map[string]string, loose []byte) string {
+	value := func(packed gitdata.PackedRefs, loose []byte) string {
 		if len(loose) == 0 {
-			return packed[ref]
+			return packed[ref].Value
 		}
-		return strings.TrimSpace(string(loose))
+		return string(bytes.TrimSpace(loose))
 	}
 	looseBase, baseKept := c.bytesOf(s.base)
 	looseOurs, _ := c.bytesOf(s.ours)
 	looseTheirs, _ := c.bytesAt(s)
+	base, ours, theirs := value(c.packedBase, looseBase), value(c.packedOurs, looseOurs), value(c.packedTheirs, looseTheirs)
 	if !baseKept || s.firm {
+		c.pack(ref, ours)
 		return // The comparison of files stands.
 	}
-	base, ours, theirs := value(c.packedBase, looseBase), value(c.packedOurs, looseOurs), value(c.packedTheirs, looseTheirs)
 	if s.base == nil && s.ours != nil && c.packedSince != nil {
 		base = c.packedValueBefore(ref, s.ours)
 	}
+	var clash bool
+	c.pack(ref, pick(base, ours, theirs, &clash))
 	switch {
-	case ours != base && theirs != base && theirs != ours:
-		if c.byReal[s.real] == nil {
-			packed.conflict = "and " + quote(ref) + " in the workspace were both changed"
-		} else {
-			s.conflict = conflictRef
+	case clash && c.byReal[s.real] == nil:
+		c.packed.conflict = "and " + quote(ref) + " in the workspace were both changed"
+		if s.found != nil {
+			c.slotAndParents(s.real).result = nil // It would override the packed value.
 		}
+	case clash:
+		s.conflict = conflictRef
+	case c.packed == nil && s.base != nil && s.ours == nil && s.found == nil && theirs == base:
+		s.conflict = conflictPacked
 	case s.conflict != "" && ours == base:
 		s.result, s.conflict = s.kept(), ""
 	default:
 		s.conflict = ""
+	}
+}
+
+// pack gives a ref its value in packedAfter, if a side has packed that value.
+// Otherwise a loose file holds it, and overrides what is packed.
+func (c *refCheck) pack(ref, value string) {
+	switch value {
+	case "":
+		delete(c.packedAfter, ref)
+	case c.packedTheirs[ref].Value:
+	default:
+		if entry, ok := c.packedOurs[ref]; ok && (entry.Value == value || c.packedTheirs[ref] == c.packedBase[ref]) {
+			c.packedAfter[ref] = entry
+		}
 	}
 }
 
@@ -129,7 +158,5 @@ func (c *refCheck) packedValueBefore(ref string, ours *overlay.Node) string {
 	if later(*c.packedSince, ours.Mtime) {
 		return ""
 	}
-	return c.packedTheirs[ref]
+	return c.packedTheirs[ref].Value
 }
-
-func later(a, b overlay.Time) bool { return a.Sec > b.Sec || a.Sec == b.Sec && a.Nsec > b.Nsec }

@@ -85,9 +85,5 @@ func (l linkSearch) consider(name string) {
 	if l.check(err); !l.count(seen) {
 		return
 	}
-	known := len(l.slots)
-	l.slotAt(name)
-	for _, s := range l.slots[known:] {
-		s.result = s.kept()
-	}
+	l.slotAndParents(name)
 }

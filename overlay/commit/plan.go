@@ -21,6 +21,8 @@ type planInput struct {
 	fileByFile bool
 	// markers merges overlapping edits with conflict markers, for Sync.
 	markers bool
+	// reversedAt is when the commit that an uncommit reverses was made.
+	reversedAt *overlay.Time
 }
 
 // A slot is one name in one directory. It keeps to that directory when it
@@ -228,6 +230,26 @@ func (p *plan) slotFor(name string) *slot {
 	}
 	p.byPath[name] = s
 	return s
+}
+
+// slotAndParents is slotAt for a path that no change lists. The new slots stay as they are.
+func (p *plan) slotAndParents(real string) *slot {
+	known := len(p.slots)
+	s := p.slotAt(real)
+	for _, added := range p.slots[known:] {
+		added.result = added.kept()
+	}
+	return s
+}
+
+// peek returns the slot of a path without adding one to the plan.
+func (p *plan) peek(name string) *slot {
+	if s := p.byReal[name]; s != nil {
+		return s
+	}
+	found, err := p.work.stat(name)
+	p.check(err)
+	return &slot{real: name, found: found}
 }
 
 // shown returns the path by which the owner knows s.

@@ -258,7 +258,7 @@ func (p *plan) adopt(f *file, input *slot, newTime bool) {
 func (p *plan) merge(f *file, input *slot) (conflict string) {
 	base := input.base
 	conflict = bothChanged(base)
-	if f.node == nil || base == nil && !p.markers || base != nil && !base.IsRegular() || !mergesAsText(input.real) {
+	if f.node == nil || base == nil && !p.markers || base != nil && !base.IsRegular() || isGitData(input) {
 		return conflict
 	}
 	baseText, haveBase := p.bytesOf(base)

@@ -10,7 +10,6 @@ import (
 	"path"
 
 	"patchfs/delta"
-	"patchfs/internal/gitdata"
 	"patchfs/overlay"
 )
 
@@ -173,8 +172,8 @@ func (sv *saver) describeAfter(s *slot) (err error) {
 	return err
 }
 
-// noteLanded keeps the new bytes of a replaced text, which are the base when
-// uncommit merges the owner's later edits. For other files a digest will do.
+// noteLanded keeps the new bytes of a replaced text, a ref or an index: they are
+// the base when uncommit meets the owner's later edits. For the rest a digest will do.
 func (sv *saver) noteLanded(s *slot, index int) error {
 	f := s.result
 	if f.size() > mergeLimit {
@@ -190,7 +189,7 @@ func (sv *saver) noteLanded(s *slot, index int) error {
 		landed = c
 	}
 	var err error
-	if gitdata.IsIndex(s.path) || f.replaces && sv.isText(landed) {
+	if judgedByValue(s) || f.replaces && sv.isText(landed) {
 		err = sv.keepBytes(index, io.NewSectionReader(landed, 0, f.size()))
 	} else if f.size() <= digestLimit {
 		sv.record.Blobs[index].Digest, err = digestOf(landed, f.size(), sv.buffer[:])

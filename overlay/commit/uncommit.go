@@ -48,18 +48,15 @@ func (t Target) reverse(ctx context.Context, s *session, commit overlay.Turn, pr
 	} else if saved.record == nil {
 		return nil, false, fmt.Errorf("%w: the commit in turn %d was made before a fork, or its saved files were removed", ErrNoCommit, commit.Number)
 	}
-	changes, err := spareUsedObjects(s.work, saved.reversal(), saved.Time)
-	if err != nil {
-		return nil, false, err
-	}
+	changes := saved.reversal()
 	if err := t.refuseHidden(changes); err != nil {
 		return nil, false, err
 	}
 	tx := &transaction{
 		session:  s,
 		intent:   in,
-		input:    planInput{changes: changes, source: saved, hidden: t.hidden},
-		advice:   "They were changed in the workspace after the commit. Undo those edits or move them aside, then run `patchfs uncommit` again.",
+		input:    planInput{changes: changes, source: saved, hidden: t.hidden, reversedAt: &saved.Time},
+		advice:   "They were changed in the workspace after the commit. Undo those edits, or move aside what the commit added or you made anew, then run `patchfs uncommit` again.",
 		progress: progress,
 		land:     func(publish func() error) (overlay.Turn, error) { return t.Overlay.Unland(commit, publish) },
 	}
