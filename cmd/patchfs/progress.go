@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/schollz/progressbar/v3"
 
@@ -20,15 +19,25 @@ func newProgressBar(file *os.File) progressBar {
 		progressbar.OptionSetWidth(20),
 		progressbar.OptionSetPredictTime(false),
 		progressbar.OptionSetElapsedTime(false),
-		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionClearOnFinish(),
 	)}
 }
 
+// show gives each stage a share of the bar. It is never full, or it would not show again.
 func (b progressBar) show(p commit.Progress) {
 	const fileCost = 64 << 10 // bytes that take about as long as making a file
-	done, total := p.Bytes+int64(p.Files)*fileCost, p.TotalBytes+int64(p.TotalFiles)*fileCost
-	b.Describe(fmt.Sprintf("Writing %d of %d files", p.Files, p.TotalFiles))
-	// A full bar would never show again, and the last stages are still to come.
-	_ = b.Set64(min(99, 100*done/max(total, 1))) // a terminal that has gone stops no commit
+	done, total := p.Bytes+int64(p.Files)*fileCost, max(1, p.TotalBytes+int64(p.TotalFiles)*fileCost)
+	label, percent := "Checking the workspace", int64(0)
+	switch p.Stage {
+	case commit.Writing:
+		label, percent = fmt.Sprintf("Writing %d of %d files", p.Files, p.TotalFiles), 70*done/total
+	case commit.Saving:
+		label, percent = "Saving what uncommit needs", 70+20*done/total
+	case commit.Finishing:
+		label, percent = "Finishing", 90
+	case commit.Stopping:
+		label, percent = "Stopping safely", b.State().CurrentNum
+	}
+	b.Describe(label)
+	_ = b.Set64(percent) // a terminal that has gone stops no commit
 }

@@ -42,7 +42,7 @@ type Options struct {
 	NoGit bool
 	// GitConfig also lands what could make git run code: hooks, configuration and the like.
 	GitConfig bool
-	// Progress, if set, is called as files are staged, never concurrently.
+	// Progress, if set, is called as the work goes on, never concurrently.
 	Progress func(Progress)
 }
 
@@ -75,9 +75,9 @@ func (t Target) Commit(ctx context.Context, snapshot *overlay.Snapshot, opts Opt
 			changes: chosen.changes, incomplete: chosen.incomplete,
 			source: overlaySource{t.Overlay}, hidden: t.hidden, force: opts.Force,
 		},
-		dryRun:   opts.DryRun,
-		advice:   "Run `patchfs sync` to resolve them in the mount, or `patchfs commit --force` to take the overlay's side.",
-		progress: opts.Progress,
+		dryRun: opts.DryRun,
+		advice: "Run `patchfs sync` to resolve them in the mount, or `patchfs commit --force` to take the overlay's side.",
+		meter:  &meter{report: opts.Progress},
 		land: func(publish func() error) (overlay.Turn, error) {
 			return t.Overlay.Land(id, chosen.changes, publish)
 		},

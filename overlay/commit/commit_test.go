@@ -229,23 +229,35 @@ func TestWritesAfterTheSnapshotStay(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"f": "old"})
 	f.edit("write f reviewed")
-	f.mustCommit(Options{Progress: func(Progress) { f.edit("write f later", "write g later") }})
+	f.mustCommit(Options{Progress: once(Writing, func() { f.edit("write f later", "write g later") })})
 	f.expectTree(files{"f": "reviewed"})
 	f.mustCommit(Options{})
 	f.expectTree(files{"f": "later", "g": "later"})
+}
+
+// once returns a progress function that acts when a stage first shows.
+func once(stage Stage, act func()) func(Progress) {
+	act = sync.OnceFunc(act)
+	return func(p Progress) {
+		if p.Stage == stage {
+			act()
+		}
+	}
 }
 
 func TestCancelledCommitChangesNothing(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, files{"f": "old"})
 	f.edit("write f new", "write d/g new")
-	ctx, cancel := context.WithCancel(t.Context())
 	snapshot := f.Overlay.Snapshot()
 	defer snapshot.Release()
-	if _, err := f.Commit(ctx, snapshot, Options{Progress: func(Progress) { cancel() }}); !errors.Is(err, context.Canceled) {
-		t.Fatalf("got %v", err)
+	for stage := range Stopping {
+		ctx, cancel := context.WithCancel(t.Context())
+		if _, err := f.Commit(ctx, snapshot, Options{Progress: once(stage, cancel)}); !errors.Is(err, context.Canceled) {
+			t.Fatalf("stage %d: got %v", stage, err)
+		}
+		f.expectTree(files{"f": "old"})
 	}
-	f.expectTree(files{"f": "old"})
 }
 
 func TestLinksOutsideAreNeverWrittenTo(t *testing.T) {

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"context"
 	"os"
 	"sync"
 	"time"
@@ -14,6 +15,30 @@ const (
 	watchedSize = 32 << 20
 )
 
+// Stage is what a commit or an uncommit is busy with.
+type Stage int
+
+// The stages come in this order, and start again if the commit has to plan anew.
+const (
+	// Checking compares the changes with the workspace.
+	Checking Stage = iota
+	// Writing stages the new files.
+	Writing
+	// Saving keeps what uncommit needs.
+	Saving
+	// Finishing syncs, renames and clears away.
+	Finishing
+	// Stopping follows a cancellation. Work that is already renaming still completes.
+	Stopping
+)
+
+// Progress counts the files and bytes that a stage has done. Only Writing and Saving count.
+type Progress struct {
+	Stage             Stage
+	Files, TotalFiles int
+	Bytes, TotalBytes int64
+}
+
 // A meter passes progress on, at a rate that a terminal can show.
 type meter struct {
 	report func(Progress)
@@ -23,20 +48,35 @@ type meter struct {
 	reported time.Time
 }
 
-// expect is called for every file before any work starts.
-func (m *meter) expect(size int64) {
-	m.progress.TotalFiles++
-	m.progress.TotalBytes += size
+// begin starts a stage. Nothing follows Stopping.
+func (m *meter) begin(stage Progress) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.report != nil && m.progress.Stage != Stopping {
+		m.progress, m.reported = stage, time.Now()
+		m.report(stage)
+	}
+}
+
+// follow reports the cancellation of ctx. Nothing is reported once stop has returned.
+func (m *meter) follow(ctx context.Context) (stop func()) {
+	unfollow := context.AfterFunc(ctx, func() { m.begin(Progress{Stage: Stopping}) })
+	return func() {
+		unfollow()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.report = nil
+	}
 }
 
 func (m *meter) finish(size int64) { m.advance(1, size, true) }
 
 func (m *meter) advance(files int, bytes int64, show bool) {
-	if m.report == nil {
-		return
-	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.report == nil || m.progress.Stage == Stopping {
+		return
+	}
 	m.progress.Files += files
 	m.progress.Bytes += bytes
 	if show && (m.progress.Files == m.progress.TotalFiles || time.Since(m.reported) >= reportInterval) {

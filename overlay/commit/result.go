@@ -88,9 +88,3 @@ func (e *ConflictError) Error() string {
 	text.WriteString(e.Advice)
 	return text.String()
 }
-
-// Progress counts the files and bytes that have been staged.
-type Progress struct {
-	Files, TotalFiles int
-	Bytes, TotalBytes int64
-}

@@ -3,6 +3,7 @@ package commit
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -27,6 +28,7 @@ type saver struct {
 	state  *tree
 	dir    string
 	dirty  *unsynced
+	meter  *meter
 	pack   *bufio.Writer
 	packed int64
 	record record
@@ -36,9 +38,9 @@ type saver struct {
 	after  map[*file]version
 }
 
-func save(ctx context.Context, p *plan, state *tree, dir string, dirty *unsynced) error {
+func save(ctx context.Context, p *plan, state *tree, dir string, dirty *unsynced, m *meter) error {
 	sv := &saver{
-		plan: p, state: state, dir: dir, dirty: dirty,
+		plan: p, state: state, dir: dir, dirty: dirty, meter: m,
 		record: record{Time: overlay.Now(), Empty: !p.coincided},
 		before: map[inode]version{}, after: map[*file]version{},
 	}
@@ -67,29 +69,30 @@ func (sv *saver) describe(ctx context.Context) error {
 			livesOn[s.result.from.found.inode] = true
 		}
 	}
-	var slots []*slot
+	var before, after []*slot
 	for _, s := range sv.slots {
 		unchanged := s.stays() && !s.retouched() && s.real == s.path && !s.moved
 		sv.record.Empty = sv.record.Empty && unchanged
-		if !unchanged || s.found != nil && (s.found.isDir() || s.found.links > 1 || livesOn[s.found.inode]) {
-			slots = append(slots, s)
+		matters := !unchanged || s.found != nil && (s.found.isDir() || s.found.links > 1 || livesOn[s.found.inode])
+		if matters && s.found != nil {
+			before = append(before, s)
+		}
+		if matters && s.result != nil {
+			after = append(after, s)
 		}
 	}
-	for _, s := range slots {
-		if s.found == nil {
-			continue
-		}
-		if err := errors.Join(ctx.Err(), sv.describeBefore(s, !s.stays() && !livesOn[s.found.inode])); err != nil {
+	sv.meter.begin(Progress{Stage: Saving, TotalFiles: len(before) + len(after)})
+	for _, s := range before {
+		if err := cmp.Or(ctx.Err(), sv.describeBefore(s, !s.stays() && !livesOn[s.found.inode])); err != nil {
 			return err
 		}
+		sv.meter.finish(0)
 	}
-	for _, s := range slots {
-		if s.result == nil {
-			continue
-		}
-		if err := errors.Join(ctx.Err(), sv.describeAfter(s)); err != nil {
+	for _, s := range after {
+		if err := cmp.Or(ctx.Err(), sv.describeAfter(s)); err != nil {
 			return err
 		}
+		sv.meter.finish(0)
 	}
 	return nil
 }

@@ -27,6 +27,7 @@ type stager struct {
 	*plan
 	dirty   *unsynced
 	meter   *meter
+	total   Progress
 	buffers sync.Pool
 	// first is the name under which each file is written; the others are links.
 	first map[*file]*slot
@@ -36,8 +37,8 @@ type stager struct {
 }
 
 // stage returns what has to be synced.
-func stage(ctx context.Context, p *plan, l *layout, report func(Progress)) (*unsynced, error) {
-	st := &stager{plan: p, dirty: &unsynced{}, meter: &meter{report: report}, first: map[*file]*slot{}, filesIn: map[string][]*slot{}}
+func stage(ctx context.Context, p *plan, l *layout, m *meter) (*unsynced, error) {
+	st := &stager{plan: p, dirty: &unsynced{}, meter: m, total: Progress{Stage: Writing}, first: map[*file]*slot{}, filesIn: map[string][]*slot{}}
 	st.buffers.New = func() any { return new([smallFileLimit]byte) }
 	for _, t := range l.tops {
 		if t.result != nil {
@@ -45,6 +46,7 @@ func stage(ctx context.Context, p *plan, l *layout, report func(Progress)) (*uns
 			st.enlist(t.slot)
 		}
 	}
+	m.begin(st.total)
 	if err := st.writeTrees(ctx); err != nil {
 		return nil, err
 	}
@@ -76,7 +78,8 @@ func (st *stager) enlist(s *slot) {
 		st.first[f] = s
 		dir := path.Dir(s.stagedAt)
 		st.filesIn[dir] = append(st.filesIn[dir], s)
-		st.meter.expect(f.bytesToWrite())
+		st.total.TotalFiles++
+		st.total.TotalBytes += f.bytesToWrite()
 	}
 }
 

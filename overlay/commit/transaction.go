@@ -27,8 +27,8 @@ type transaction struct {
 	input  planInput
 	dryRun bool
 	// advice ends a ConflictError.
-	advice   string
-	progress func(Progress)
+	advice string
+	meter  *meter
 	// land runs publish inside the overlay's own transaction.
 	land func(publish func() error) (overlay.Turn, error)
 
@@ -36,6 +36,7 @@ type transaction struct {
 }
 
 func (tx *transaction) run(ctx context.Context) (*Result, error) {
+	defer tx.meter.follow(ctx)()
 	for attempt := 1; ; attempt++ {
 		result, err := tx.attempt(ctx)
 		var race *raceError
@@ -75,6 +76,7 @@ func (tx *transaction) withNotes(err error) error {
 }
 
 func (tx *transaction) attempt(ctx context.Context) (*Result, error) {
+	tx.meter.begin(Progress{Stage: Checking})
 	p, err := makePlan(ctx, tx.work, tx.input)
 	if err != nil {
 		return nil, err
@@ -113,16 +115,20 @@ func (tx *transaction) prepare(ctx context.Context, p *plan, l *layout) ([]wave,
 	if err := storeAt(tx.state, intentFile, &tx.intent, dirty); err != nil {
 		return nil, err
 	}
-	staged, err := stage(ctx, p, l, tx.progress)
+	staged, err := stage(ctx, p, l, tx.meter)
 	if err != nil {
 		return nil, err
 	}
 	// The disk writes the staged files out while the record is made.
 	var both errgroup.Group
 	both.Go(func() error { return tx.work.flush(staged) })
-	if !tx.intent.Reverses {
-		both.Go(func() error { return save(ctx, p, tx.state, tx.intent.savedDir(), dirty) })
-	}
+	both.Go(func() error {
+		defer tx.meter.begin(Progress{Stage: Finishing})
+		if tx.intent.Reverses {
+			return nil
+		}
+		return save(ctx, p, tx.state, tx.intent.savedDir(), dirty, tx.meter)
+	})
 	waves := l.waves()
 	if err := both.Wait(); err != nil {
 		return nil, err

@@ -53,12 +53,12 @@ func (t Target) reverse(ctx context.Context, s *session, commit overlay.Turn, pr
 		return nil, false, err
 	}
 	tx := &transaction{
-		session:  s,
-		intent:   in,
-		input:    planInput{changes: changes, source: saved, hidden: t.hidden, reversedAt: &saved.Time},
-		advice:   "They were changed in the workspace after the commit. Undo those edits, or move aside what the commit added or you made anew, then run `patchfs uncommit` again.",
-		progress: progress,
-		land:     func(publish func() error) (overlay.Turn, error) { return t.Overlay.Unland(commit, publish) },
+		session: s,
+		intent:  in,
+		input:   planInput{changes: changes, source: saved, hidden: t.hidden, reversedAt: &saved.Time},
+		advice:  "They were changed in the workspace after the commit. Undo those edits, or move aside what the commit added or you made anew, then run `patchfs uncommit` again.",
+		meter:   &meter{report: progress},
+		land:    func(publish func() error) (overlay.Turn, error) { return t.Overlay.Unland(commit, publish) },
 	}
 	result, err := tx.run(ctx)
 	return result, saved.Empty, err
