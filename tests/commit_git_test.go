@@ -75,6 +75,10 @@ func TestCommitGit(t *testing.T) {
 			then: `git -C ws gc -q; fails_with "git update-ref" patchfs -C mnt uncommit;` + landedCleanly +
 				`git -C ws update-ref refs/heads/main main^; patchfs -C mnt uncommit;` + landedCleanly + `is "$(cat ws/a)" a`,
 		},
+		"a ref brings its objects": {
+			story: agentCommits + `(cd mnt; patchfs commit .git/refs); git -C ws fsck --strict; is "$(git -C ws status --porcelain)" " M a"`,
+			then:  landedCleanly,
+		},
 		"both move a ref": {
 			story:    agentCommits + `git -C ws commit -q --allow-empty -m owner`,
 			conflict: ".git/refs/heads/main",
@@ -135,7 +139,7 @@ func TestCommitGit(t *testing.T) {
 			e.GitInit(e.Workspace)
 			e.Sh(e.Root, c.setUp)
 			e.Mount()
-			e.Sh(e.Root, c.story)
+			e.Sh(e.Root, bashAssertions+c.story)
 			before := harness.ReadTree(t, e.Workspace)
 			result := e.Run(e.Mountpoint, "patchfs", "commit")
 			if c.conflict == "" && result.Code != 0 {

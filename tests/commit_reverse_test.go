@@ -34,3 +34,18 @@ func TestUncommitTellsAnEditFromATouch(t *testing.T) {
 		cp copy ws/new/deep/2; patchfs -C mnt uncommit
 		is "$(ls -A ws)" ""; is "$(cat mnt/new/deep/* | grep -c agent)" 100`)
 }
+
+func TestUncommitRestoresOnlyTheOwnersSetuidBit(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Sh(e.Workspace, "seq 9 | tee deleted edited lowered >merged; chmod 4755 *")
+	e.Mount()
+	e.Sh(e.Root, bashAssertions+`
+		(cd mnt; rm deleted; echo agent | tee -a edited >>merged; chmod 4755 edited merged; chmod u-s lowered)
+		patchfs -C mnt commit
+		is "$(stat -c %a ws/* | xargs)" "755 755 755"
+		sed -i 1s/1/later/ ws/merged
+		patchfs -C mnt uncommit | grep '"merged" lands without'
+		is "$(stat -c %a ws/* | xargs)" "4755 4755 4755 755"
+		seq 9 | cmp - ws/edited`)
+}

@@ -119,6 +119,20 @@ func TestCommitMovesAnUnreadableDirectory(t *testing.T) {
 	e.Sh(e.Root, "mv mnt/old mnt/new; patchfs -C mnt commit; chmod 700 ws/new/locked; grep kept ws/new/locked/file; test ! -e ws/old")
 }
 
+func TestCommitRefusesAReplacedWorkspace(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Write(e.Workspace, map[string]string{"file": "old\n"})
+	e.Mount()
+	e.Sh(e.Root, bashAssertions+`
+		echo agent >>mnt/file
+		mv ws away; fails_with "has gone" patchfs -C mnt commit
+		cp -a away ws; fails_with "was replaced" patchfs -C mnt commit
+		rm -r away; fails_with "was replaced" patchfs -C mnt commit
+		is "$(cat ws/file)" old
+		patchfs -C mnt unmount; patchfs -C ws commit; is "$(xargs <ws/file)" "old agent"`)
+}
+
 func TestCommitWhileBothSidesWrite(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)

@@ -54,8 +54,10 @@ and the exit code is 3. Ctrl-C is safe, and uncommit reverses a commit.`,
 }
 
 func commitVerdict(entry *state.Entry, result *commit.Result) string {
-	switch {
-	case len(result.Changes) == 0 && result.GitFiles == 0:
+	switch writes := len(result.Changes) > 0 || result.GitFiles > 0; {
+	case !writes && result.Coincided:
+		return "Nothing to commit: the workspace has these changes already."
+	case !writes:
 		return "Nothing to commit."
 	case result.DryRun:
 		return "This was a dry run: nothing was written."

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -93,12 +94,23 @@ func selectPaths(all []overlay.Change, paths []string) ([]overlay.Change, error)
 			return nil, fmt.Errorf("%s has no uncommitted change; `patchfs status` lists those that do", quote(name))
 		}
 	}
-	return overlay.Select(all, func(name string) bool {
+	named := func(name string) bool {
 		for !wanted[name] && name != "." {
 			name = path.Dir(name)
 		}
 		return wanted[name]
-	}), nil
+	}
+	// A repository's data lands as one, or a ref could lack its objects.
+	repositories, data := map[string]bool{}, map[string]bool{}
+	for _, c := range all {
+		if n := cmp.Or(c.New, c.Old); gitdata.Classify(c.Path, uint32(n.Mode)) == gitdata.Data {
+			data[c.Path] = true
+			if !n.IsDir() && named(c.Path) {
+				repositories[gitdata.Dir(c.Path)] = true
+			}
+		}
+	}
+	return overlay.Select(all, func(name string) bool { return named(name) || data[name] && repositories[gitdata.Dir(name)] }), nil
 }
 
 // holds returns the changes that must not land, each with the reason to give.

@@ -9,6 +9,7 @@ package commit
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"patchfs/overlay"
@@ -97,7 +98,7 @@ func (t Target) begin(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = s.missing; err == nil {
+	if err = t.checkRoot(s); err == nil {
 		err = t.resolvePending(s)
 	}
 	if err != nil {
@@ -105,6 +106,23 @@ func (t Target) begin(ctx context.Context) (*session, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// checkRoot refuses a workspace other than the directory that the overlay has
+// open. The mount would go on showing that one, without what was committed.
+func (t Target) checkRoot(s *session) error {
+	if s.work == nil {
+		return fmt.Errorf("the workspace %s has gone; put it back and run the command again", quote(t.Root))
+	}
+	named, err := s.work.stat(".")
+	if err != nil {
+		return err
+	}
+	opened, err := t.Overlay.Original(".")
+	if err == nil && (named == nil || opened == nil || opened.Stamp.Ino != named.number) {
+		return fmt.Errorf("the workspace %s was replaced by another directory while mounted; unmount, which keeps the changes, and run the command again", quote(t.Root))
+	}
+	return err
 }
 
 func (t Target) hidden(path string) bool {

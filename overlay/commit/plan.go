@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 
@@ -78,11 +79,22 @@ type file struct {
 	// none may be inherited from the directory.
 	replaces bool
 	merged   bool
+	// restored says that an uncommit puts the owner's own bytes back.
+	restored bool
 	// markers counts the conflicts that were written into data.
 	markers int
 }
 
 func (f *file) isDir() bool { return f != nil && f.Mode.IsDir() }
+
+// permitted returns the attributes that may land. Only the user's own file gets
+// its setuid bit back: another's might end up the user's, with that bit.
+func (f *file) permitted() attrs {
+	if f.restored && int(f.UID) == os.Geteuid() && int(f.GID) == os.Getegid() {
+		return f.attrs
+	}
+	return f.unprivileged()
+}
 
 func (f *file) size() int64 {
 	switch {

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 
@@ -21,6 +22,8 @@ const (
 	conflictWeDeleted   = "is to be deleted, but was changed in the workspace"
 	conflictGone        = "takes its content from a workspace file that has changed or gone since; discard it"
 )
+
+var sides = delta.Labels{Ours: "overlay", Theirs: "workspace"}
 
 // resolveFiles decides every name that is to hold something other than a
 // directory, then every such name that is to be deleted.
@@ -129,10 +132,26 @@ func (p *plan) resolveFile(names []*slot, input *slot) {
 	if result.node != nil && !p.readable(result.node) || isDevice(result.Mode) && !result.reuse {
 		first.conflict, first.firm = conflictGone, true
 	}
-	if safe := result.unprivileged(); !result.reuse && !safe.same(result.attrs) {
+	if safe := result.permitted(); !result.reuse && !safe.same(result.attrs) {
 		result.attrs = safe
 		p.notes = append(p.notes, note(first.path, "lands without its setuid or setgid bit or its capabilities"))
 	}
+	if p.stillMarked(result) {
+		p.notes = append(p.notes, note(first.path, "still has the conflict markers that sync wrote"))
+	}
+}
+
+// stillMarked looks for an unresolved conflict, in files small enough to read once more.
+func (p *plan) stillMarked(f *file) bool {
+	if !f.replaces || p.markers || p.reversedAt != nil || f.size() > packLimit {
+		return false
+	}
+	data := f.data
+	if f.node != nil {
+		data, _ = p.bytesOf(f.node)
+	}
+	marker := []byte("\n<<<<<<< " + sides.Ours)
+	return bytes.HasPrefix(data, marker[1:]) || bytes.Contains(data, marker)
 }
 
 func (p *plan) weChangedName(s *slot) bool {
@@ -174,7 +193,7 @@ func (p *plan) mayDisplace(s *slot) bool {
 }
 
 func (p *plan) fresh(ours *overlay.Node) *file {
-	f := &file{attrs: attrsOf(ours), target: ours.Target}
+	f := &file{attrs: attrsOf(ours), target: ours.Target, restored: p.reversedAt != nil}
 	if ours.IsRegular() {
 		f.node = ours
 	}
@@ -202,7 +221,7 @@ func (p *plan) combine(input *slot, ours *overlay.Node, renamed bool) (_ *file, 
 	}
 
 	f := p.fresh(ours)
-	f.replaces = true
+	f.replaces, f.restored = true, f.restored && !p.ownerEdited(input)
 	if sameFile(base, ours) {
 		f.from = input
 	}
@@ -243,7 +262,7 @@ func (p *plan) adopt(f *file, input *slot, newTime bool) {
 	theirs := input.found
 	f.from, f.node, f.target = input, nil, theirs.target
 	if !f.Mode.IsDir() && f.Mode != theirs.Mode || f.xattr(capabilityXattr) != theirs.xattr(capabilityXattr) {
-		f.attrs = f.unprivileged()
+		f.attrs = f.permitted()
 	}
 	withOldXattrs := f.attrs
 	withOldXattrs.Xattrs = theirs.Xattrs
@@ -267,7 +286,7 @@ func (p *plan) merge(f *file, input *slot) (conflict string) {
 	if !haveBase || !haveOurs || !haveTheirs || slices.ContainsFunc([][]byte{baseText, ourText, theirText}, delta.IsBinary) {
 		return conflict
 	}
-	merged, overlaps := delta.Merge(baseText, ourText, theirText, delta.Labels{Ours: "overlay", Theirs: "workspace"})
+	merged, overlaps := delta.Merge(baseText, ourText, theirText, sides)
 	if overlaps > 0 && !p.markers {
 		return conflictOverlap
 	}

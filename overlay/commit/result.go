@@ -45,6 +45,8 @@ type Result struct {
 	Changes []Entry `json:"changes"`
 	// GitFiles counts the files of git's own data that were written or removed.
 	GitFiles int `json:"git_files,omitempty"`
+	// Coincided says that the workspace already had some of the changes.
+	Coincided bool `json:"coincided,omitempty"`
 	// Held lists selected changes that stay in the overlay.
 	Held []Note `json:"held,omitempty"`
 	// Notes lists where the workspace now differs from what the mount showed.

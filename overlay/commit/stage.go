@@ -203,7 +203,7 @@ func (st *stager) build(s *slot, at place) (err error) {
 	if f.replaces && f.Mode.IsRegular() {
 		have.Xattrs = map[string]string{accessACLXattr: ""} // The directory may have passed one on.
 	}
-	return d.setAttrs(at, have.attrs, f.unprivileged())
+	return d.setAttrs(at, have.attrs, f.permitted())
 }
 
 // initialPerm is the final mode where that saves a chmod, and leaves attributes writable.

@@ -9,7 +9,7 @@ import (
 
 // summary describes the plan to the owner.
 func (p *plan) summary() *Result {
-	result := &Result{Changes: []Entry{}, Notes: sortedNotes(p.notes)}
+	result := &Result{Changes: []Entry{}, Coincided: p.coincided, Notes: sortedNotes(p.notes)}
 	// A file that leaves one name and gets another is one move.
 	movedTo := map[*slot]*slot{}
 	for _, s := range p.slots {

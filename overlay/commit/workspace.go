@@ -91,9 +91,8 @@ func (w Workspace) Forget(ctx context.Context, name string) error {
 
 // A session is the right to write to one workspace.
 type session struct {
-	// work is nil if the workspace has gone, and missing then says so.
+	// work is nil if the workspace has gone.
 	work, state *tree
-	missing     error
 	lock        *os.File
 	recovery    Recovery
 }
@@ -117,10 +116,10 @@ func (w Workspace) lock(ctx context.Context) (_ *session, err error) {
 		return nil, err
 	}
 	// A workspace that is not there, such as an unplugged disk, is recovered when it is back.
-	if s.work, s.missing = openTree(w.Root, d); beneath.IsAbsent(s.missing) {
+	if s.work, err = openTree(w.Root, d); beneath.IsAbsent(err) {
 		return s, nil
-	} else if s.missing != nil {
-		return nil, s.missing
+	} else if err != nil {
+		return nil, err
 	}
 	if s.recovery, err = s.recover(); err != nil {
 		return nil, fmt.Errorf("an interrupted commit to %s needs recovery: %w; fix that and run the command again", quote(w.Root), err)
