@@ -33,7 +33,7 @@ func newNode(mode Mode, owner Owner) *Node {
 // Create makes a file of any type. It counts as a Lookup.
 func (t *Tree) Create(parent Handle, name string, spec Spec) (entry Entry, err error) {
 	return t.changeEntry(func() (*inode, error) {
-		at, err := t.writablePlace(parent, name)
+		at, err := t.creatablePlace(parent, name, spec.Mode)
 		if err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -24,9 +25,18 @@ func (t *Tree) writablePlace(parent Handle, name string) (place, error) {
 	}
 	at := place{dir, name}
 	if t.Restricted() && !t.writable(t.pathAt(at)) {
-		return place{}, unix.EACCES
+		return at, unix.EACCES
 	}
 	return at, nil
+}
+
+// creatablePlace is writablePlace for a new file of some type.
+func (t *Tree) creatablePlace(parent Handle, name string, kind Mode) (place, error) {
+	at, err := t.writablePlace(parent, name)
+	if errors.Is(err, unix.EACCES) && kind.IsDir() && t.overlay.options.AboveWritable(t.pathAt(at)) {
+		return at, nil
+	}
+	return at, err
 }
 
 // writableInode requires every name of the file to be writable, since a write

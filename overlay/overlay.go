@@ -62,6 +62,9 @@ type Options struct {
 	// Writable reports paths that file operations may change. Nil allows all.
 	// It does not bind Edit, whose caller judges each patch.
 	Writable func(path string) bool
+	// AboveWritable, which goes with Writable, reports directories that may be made
+	// because a writable one lies below them.
+	AboveWritable func(dir string) bool
 	// Log receives failures of background work. Nil discards them.
 	Log *slog.Logger
 }

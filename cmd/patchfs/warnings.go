@@ -17,9 +17,6 @@ func (a *app) warnOfMissingWritable(entry *state.Entry) {
 	for _, dir := range entry.Policy.Writable {
 		if path := filepath.Join(entry.Workspace, string(dir)); !exists(path) {
 			a.notef("warning: --writable counts from the workspace's root, and there is no %s yet", path)
-			if parent := filepath.Dir(path); !exists(parent) {
-				a.notef("warning: it cannot be made in the overlay before you create %s", parent)
-			}
 		}
 	}
 }

@@ -46,7 +46,8 @@ func openSession(ctx context.Context, entry *state.Entry, log *slog.Logger, stre
 	hidden := hidingInWorkspace(entry, table)
 	s.overlay, err = overlay.Open(overlay.Options{
 		Dir: entry.Dir, Workspace: entry.Workspace, Log: log,
-		Hidden: hidden.hides, ShowsAllBelow: hidden.showsAllBelow, Writable: entry.Policy.WritableFunc(),
+		Hidden: hidden.hides, ShowsAllBelow: hidden.showsAllBelow,
+		Writable: entry.Policy.WritableFunc(), AboveWritable: entry.Policy.AboveWritable,
 	})
 	if errors.Is(err, fs.ErrNotExist) && !state.IsDir(entry.Workspace) {
 		return nil, fmt.Errorf("cannot open the overlay %s: %w; move the workspace back, or delete the overlay with `patchfs rm --force %[1]s`", entry.Name, err)

@@ -67,6 +67,11 @@ func (p Policy) WritableFunc() func(path string) bool {
 	}
 }
 
+// AboveWritable reports whether a writable directory lies at or below dir.
+func (p Policy) AboveWritable(dir string) bool {
+	return slices.ContainsFunc(p.Writable, func(writable delta.Path) bool { return delta.AtOrBelow(dir, string(writable)) })
+}
+
 // HiddenFunc returns the test for a path that a glob matches, or that lies below one.
 func (p Policy) HiddenFunc() func(path string) bool {
 	patterns := make([]string, len(p.Hide))
