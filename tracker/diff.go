@@ -144,7 +144,7 @@ func (t *Tracker) diff(w io.Writer, snapshot *overlay.Snapshot, opts DiffOptions
 		return Summary{}, err
 	}
 	out := bufio.NewWriterSize(w, 64<<10)
-	writer := t.newFileWriter(out, opts)
+	writer := t.newFileWriter(out, r.changes, opts)
 	summary := Summary{Exact: true, Folded: folded}
 	var files []delta.FileSummary
 	if opts.ListFiles || opts.Format != Patch {

@@ -2,7 +2,9 @@ package tracker
 
 import (
 	"bytes"
+	"errors"
 	"io"
+	"sync"
 
 	"patchfs/delta"
 	"patchfs/overlay"
@@ -14,10 +16,12 @@ type fileWriter struct {
 	out      io.Writer
 	opts     delta.Options
 	renderer *delta.Renderer
+	// movedTo maps the origins of borrowed files to where the diff leaves them.
+	movedTo func() map[string]string
 }
 
 // newFileWriter asks for no more about each file than the diff will use.
-func (t *Tracker) newFileWriter(out io.Writer, diff DiffOptions) fileWriter {
+func (t *Tracker) newFileWriter(out io.Writer, changes []overlay.Change, diff DiffOptions) fileWriter {
 	var opts delta.Options
 	switch {
 	case diff.Format == Patch:
@@ -29,13 +33,43 @@ func (t *Tracker) newFileWriter(out io.Writer, diff DiffOptions) fileWriter {
 	default:
 		opts.Detail = delta.Names
 	}
-	return fileWriter{t, out, opts, delta.NewRenderer(out, opts)}
+	return fileWriter{t, out, opts, delta.NewRenderer(out, opts), sync.OnceValue(func() map[string]string {
+		movedTo := map[string]string{}
+		for _, c := range changes {
+			if c.New != nil && c.New.Borrowed {
+				movedTo[c.New.Origin] = c.Path
+			}
+		}
+		return movedTo
+	})}
+}
+
+// followCommit lets v find borrowed bytes after a commit has moved them in the
+// workspace too. The node's stamp still vouches for what is found there.
+func (w fileWriter) followCommit(v *delta.Version, n *overlay.Node) {
+	if n == nil || !n.Borrowed {
+		return
+	}
+	open := v.Open
+	v.Open = func() (delta.Content, error) {
+		content, err := open()
+		if errors.Is(err, overlay.ErrGone) && w.movedTo()[n.Origin] != "" {
+			moved := *n
+			moved.Origin = w.movedTo()[n.Origin]
+			if content, err := w.overlay.Content(&moved); err == nil {
+				return content, nil
+			}
+		}
+		return content, err
+	}
 }
 
 // write renders one file. A large one is read once, not again each time that
 // something else in the turn changes.
 func (w fileWriter) write(p pair) (summary delta.FileSummary, differs bool, err error) {
 	file := w.file(p)
+	w.followCommit(file.Old, p.old)
+	w.followCommit(file.New, p.new)
 	if w.opts.Binary || !isLarge(p.old) && !isLarge(p.new) {
 		return w.renderer.File(file)
 	}
