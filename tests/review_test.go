@@ -64,6 +64,15 @@ func TestAgentCannotChangeTheGlobalIgnoreRules(t *testing.T) {
 	}
 }
 
+func TestGlobalIgnoreRulesComeFromTheRealHome(t *testing.T) {
+	e := harness.New(t)
+	e.GitInit(e.Workspace)
+	e.Write(e.Home, map[string]string{".config/git/ignore": "*.swp\n"})
+	got := e.Patchfs("run", "--", "sh", "-ec", "echo '*.c' > ~/.config/git/ignore; touch a.c a.swp; cat .turn/status")
+	wantOutput(t, "status in the run", got, "A a.c", "! a.swp")
+	wantOutput(t, "status after the run", e.Patchfs("status"), "A a.c", "! a.swp")
+}
+
 // The summaries read less than the whole diff does, and must agree with it.
 func TestSummariesOfLargeFiles(t *testing.T) {
 	e := harness.New(t)
@@ -136,4 +145,41 @@ func TestTheStartIsGoneAfterGC(t *testing.T) {
 			t.Errorf("%q: %s", args, result)
 		}
 	}
+}
+
+// These files are never copied, and the diff needs their bytes.
+func TestDiffOfMovedFilesOutlivesTheirCommit(t *testing.T) {
+	for name, agent := range map[string]string{
+		"over a directory":  `rm -r old; mv new old`,
+		"swapped":           `mv old tmp; mv new old; mv tmp new`,
+		"out of ignored":    `mv build out`,
+		"into ignored":      `mv new build/`,
+		"large over a file": `mv large old/x`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := harness.New(t)
+			e.Write(e.Workspace, map[string]string{
+				".gitignore": "build/\n", "old/x": "old\n", "new/x": "new\n", "build/x": "built\n", "large": strings.Repeat("\x00", 2<<20),
+			})
+			e.Mount()
+			e.Sh(e.Mountpoint, agent)
+			want := e.Patchfs("diff", "--turn", "1", "--binary")
+			e.Patchfs("commit")
+			if got := e.Patchfs("diff", "--turn", "1", "--binary"); got != want || !strings.Contains(got, "\nindex ") {
+				t.Errorf("the diff was\n%.2000s\nand is now\n%.2000s", want, got)
+			}
+		})
+	}
+}
+
+func TestUndoAndRedoNameTurnsThatTheLogShows(t *testing.T) {
+	e := harness.New(t)
+	e.Mount()
+	got := e.Sh(e.Mountpoint, `touch a; patchfs turn > /dev/null; touch b
+		patchfs undo; patchfs undo; patchfs redo; ls; patchfs redo; ls; patchfs discard > /dev/null; patchfs undo; ls
+		patchfs log | cut -d' ' -f2 | xargs`)
+	wantOutput(t, "the session", got,
+		"Back at the end of turn 1. `patchfs redo` reverses this.", "Back at the start. `patchfs redo` reverses this.",
+		"Redone: the files are as at the end of turn 3.", "a", "Redone: the files are as at the end of turn 2.", "a", "b",
+		"Back at the end of turn 9. `patchfs redo` reverses this.", "a", "b", "1 2 3 5 7 9 11 13 14")
 }

@@ -109,9 +109,22 @@ func (t *Tracker) undoTarget(snapshot *overlay.Snapshot, by Actor) (int, error) 
 		if turn.Kind == overlay.KindUndo {
 			n = min(turn.Restores+1, n)
 		} else if changed, err := t.changedIn(snapshot, n); changed || err != nil {
-			return n - 1, err
+			return t.before(snapshot, turn), err
 		}
 	}
+}
+
+// before returns the turn to go to in order to take back another. It passes over
+// the empty turn that a command ended, since the log does not show that number.
+func (t *Tracker) before(snapshot *overlay.Snapshot, turn overlay.Turn) int {
+	n := turn.Number - 1
+	if turn.Kind == overlay.KindEdit {
+		return n
+	}
+	if changes, err := snapshot.Between(n-1, n); err == nil && len(changes) == 0 {
+		return n - 1
+	}
+	return n
 }
 
 func (t *Tracker) redoTarget(snapshot *overlay.Snapshot, by Actor) (int, error) {
@@ -122,7 +135,7 @@ func (t *Tracker) redoTarget(snapshot *overlay.Snapshot, by Actor) (int, error) 
 		}
 		switch turn.Kind {
 		case overlay.KindUndo:
-			return n - 1, checkActor(by, turn)
+			return t.before(snapshot, turn), checkActor(by, turn)
 		case overlay.KindRedo:
 			n = min(turn.Restores+1, n)
 		case overlay.KindCommit, overlay.KindUncommit, overlay.KindSync:
