@@ -74,9 +74,6 @@ func (op Commit) checkRevision(c *call, snapshot *overlay.Snapshot) error {
 
 // landed finishes off a commit or an uncommit.
 func (c *call) landed(result *commit.Result, err error) (*commit.Result, error) {
-	if errors.Is(err, context.Canceled) {
-		return nil, errors.New("interrupted: the workspace is as it was, and the overlay has all its changes")
-	}
 	if err == nil {
 		c.announce(result.Turn)
 	}

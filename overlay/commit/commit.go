@@ -9,6 +9,7 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -95,7 +96,9 @@ func (t Target) Commit(ctx context.Context, snapshot *overlay.Snapshot, opts Opt
 // begin takes the workspace's turn, with nothing left over from earlier ones.
 func (t Target) begin(ctx context.Context) (*session, error) {
 	s, err := t.lock(ctx)
-	if err != nil {
+	if errors.Is(err, context.Canceled) {
+		return nil, interruptedError{}
+	} else if err != nil {
 		return nil, err
 	}
 	if err = t.checkRoot(s); err == nil {

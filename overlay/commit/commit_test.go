@@ -260,6 +260,28 @@ func TestCancelledCommitChangesNothing(t *testing.T) {
 	}
 }
 
+func TestCancelledCommitAdmitsAFailedRollback(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, files{"f": "old"})
+	f.edit("write f new")
+	snapshot := f.Overlay.Snapshot()
+	defer snapshot.Release()
+	ctx, cancel := context.WithCancel(t.Context())
+	_, stop := f.useFaultyDisk(func(_ int, op string) error {
+		if op == "remove" {
+			return unix.EIO
+		}
+		return nil
+	})
+	_, err := f.Commit(ctx, snapshot, Options{Progress: once(Finishing, cancel)})
+	stop()
+	if err == nil || !strings.Contains(err.Error(), "the next patchfs command recovers") {
+		t.Fatalf("got %v", err)
+	}
+	f.mustCommit(Options{})
+	f.expectTree(files{"f": "new"})
+}
+
 func TestLinksOutsideAreNeverWrittenTo(t *testing.T) {
 	t.Parallel()
 	large := strings.Repeat("x", packLimit+1)

@@ -63,8 +63,20 @@ func (tx *transaction) run(ctx context.Context) (*Result, error) {
 	}
 }
 
+// interruptedError is a cancellation after which nothing is left to roll back.
+type interruptedError struct{}
+
+func (interruptedError) Error() string {
+	return "interrupted: the workspace is as it was, and the overlay has all its changes"
+}
+
+func (interruptedError) Unwrap() error { return context.Canceled }
+
 // withNotes adds what earlier attempts could not roll back.
 func (tx *transaction) withNotes(err error) error {
+	if errors.Is(err, context.Canceled) {
+		err = interruptedError{}
+	}
 	if conflict := (*ConflictError)(nil); errors.As(err, &conflict) {
 		conflict.Conflicts = append(conflict.Conflicts, tx.notes...)
 		return err
@@ -190,7 +202,7 @@ func (tx *transaction) giveUp(waves []wave, cause error) error {
 	}
 	tx.notes = slices.Concat(tx.notes, notes)
 	if errors.Is(cause, context.Canceled) {
-		return fmt.Errorf("interrupted, and nothing was changed: %w", context.Canceled)
+		return cause
 	}
 	return fmt.Errorf("%w; nothing was changed, so fix that and run the command again", cause)
 }
