@@ -21,7 +21,7 @@ const clockSlack = 20 * time.Millisecond
 // the origin of the inode's parent.
 func (t *Tree) admitOwner(in *inode, at place, f *folder) bool {
 	if f.path == "" || in.node.follows() {
-		return false
+		return t.admitMove(in)
 	}
 	switch b, _ := t.tables.base(baseKey{f.path, at.name}); {
 	case in.node.IsDir() && b == nil:

@@ -156,13 +156,19 @@ func (c *comparison) child(side tables, dir *Node, f *folder, name string) (*Nod
 				return n.withBytesOf(b), nil
 			}
 		}
-		if n.IsDir() && n.Origin == "" && dir.Origin != "" {
+		switch {
+		case !n.IsDir() || dir.Origin == "":
+			return n, nil
+		case n.Origin == "":
 			return c.joined(side, n, baseKey{dir.Origin, name}), nil
 		}
-		return n, nil
+		return c.admitted(n, join(dir.Origin, name)), nil
 	}
 	if n, ok := c.base(baseKey{dir.Origin, name}); ok {
 		if n.IsDir() && side.node(n.ID) != nil {
+			if own, recorded := side.base(baseKey{dir.Origin, name}); recorded && own == nil {
+				return nil, nil // This side knows that the workspace has moved it.
+			}
 			// The base is the other side's. On this one its id belongs to another directory.
 			n = n.clone()
 			n.ID = 0

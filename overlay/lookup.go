@@ -40,6 +40,7 @@ func (t *Tree) GetAttr(h Handle) (Entry, error) {
 	if err != nil {
 		return Entry{}, err
 	}
+	t.admitMove(in)
 	return t.describe(in)
 }
 
@@ -345,6 +346,10 @@ func (t *Tree) observe(in *inode, found finding) Entry {
 		entry.Outdated, in.seen = in.seen != seen && in.seen != 0, seen
 	}
 	entry.Volatile = needsWatch(in, found) && in.rare().watch == 0 || in.node == nil && in.parent != nil && in.parent.unwatched()
+	if in.moved() && found.live.Ino != in.node.Stamp.Ino {
+		// Its origin may be on the way to where the agent has moved it, which no watch need see.
+		entry.Volatile = true
+	}
 	return entry
 }
 

@@ -135,6 +135,7 @@ func Open(options Options) (_ *Overlay, err error) {
 	o.store.next, o.lastStoredID = o.lastBlob+1, o.lastID
 	o.janitor.resume(&o.state)
 	o.tree.bind(o.tree.root, o.tables.node(rootID))
+	o.AdmitMoves()
 	return o, nil
 }
 

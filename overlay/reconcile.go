@@ -148,7 +148,7 @@ func (r *reconciliation) visit(dir *inode) {
 		if in.dir != nil {
 			below = append(below, in)
 		}
-		if now.origin != "" && in.node != nil && !in.node.follows() {
+		if now.origin != "" && in.node != nil && !in.node.follows() || in.moved() {
 			r.covering = append(r.covering, at)
 		}
 	}

@@ -78,6 +78,8 @@ type Tree struct {
 	looked map[*inode]*Node
 	// unlocked is how a large copy is handed out of the lock and back.
 	unlocked unlockedCopy
+	// admitting keeps the lookups of admitMoves from starting it again.
+	admitting bool
 }
 
 func newTree(o *Overlay) *Tree {

@@ -21,6 +21,7 @@ type Commit struct {
 
 func (op Commit) run(ctx context.Context, c *call) (*commit.Result, error) {
 	opts := commit.Options{Paths: op.Paths, DryRun: op.DryRun, Force: op.Force, NoGit: op.NoGit, GitConfig: op.GitConfig, Progress: c.Progress}
+	c.overlay.AdmitMoves()
 	if op.Interactive {
 		return op.runInteractive(ctx, c, opts)
 	}

@@ -26,7 +26,7 @@ var sides = delta.Labels{Ours: "overlay", Theirs: "workspace"}
 // resolveFiles decides every name that is to hold something other than a
 // directory, then every such name that is to be deleted.
 func (p *plan) resolveFiles() {
-	groups := p.groupByFile()
+	groups := slices.DeleteFunc(p.groupByFile(), p.keepIfThere)
 	origins := p.indexOrigins()
 	inputs := make([]*slot, len(groups))
 	for i, names := range groups {
@@ -59,6 +59,20 @@ func (p *plan) groupByFile() [][]*slot {
 		groups = append(groups, []*slot{s})
 	}
 	return groups
+}
+
+// keepIfThere settles a file that the owner has put under all its names as it is,
+// in whatever way, and reports whether it did.
+func (p *plan) keepIfThere(names []*slot) bool {
+	for _, s := range names {
+		if s.found == nil || s.found.inode != names[0].found.inode || !attrsOf(s.ours).same(s.found.attrs) || !p.ownerEdited(s) || !p.holds(s, s.ours) {
+			return false
+		}
+	}
+	for _, s := range names {
+		s.result, s.input, p.coincided = s.kept(), s, true
+	}
+	return true
 }
 
 func (p *plan) indexOrigins() map[identity][]*slot {

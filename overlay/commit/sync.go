@@ -25,6 +25,7 @@ func (t Target) Sync(ctx context.Context) (*SyncResult, error) {
 		return nil, err
 	}
 	defer s.close()
+	t.Overlay.AdmitMoves()
 	holdsContent := t.Overlay.Snapshot()
 	defer holdsContent.Release()
 	r := &rebase{

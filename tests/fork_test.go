@@ -1,0 +1,97 @@
+package tests
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"patchfs/tests/harness"
+)
+
+// TestForkAfterItsMoveIsCommitted has an overlay commit directory moves that its fork has too.
+func TestForkAfterItsMoveIsCommitted(t *testing.T) {
+	const edit = "sed -i s/two/TWO/ "
+	for name, c := range map[string]struct{ shared, own string }{
+		"untouched":      {"mv d m", "echo more >> top"},
+		"edited":         {"mv d m", edit + "m/x; echo more >> m/e/y; echo new > m/e/new"},
+		"edited before":  {"echo more >> d/x; mv d m", "rm m/e/y; chmod +x m/z"},
+		"moved out":      {"mv d m", "mv m/z z; mv m/e e; " + edit + "e/y"},
+		"both moved":     {"mv d m; mv m/e e", edit + "e/y"},
+		"into a new one": {"mkdir -p a/b; mv d a/b/m", edit + "a/b/m/x"},
+		"name reused":    {"mv d m; mkdir d; echo other > d/x", edit + "m/x; echo new > d/new"},
+		"in a chain":     {"mv other old; mv d other", edit + "other/x old/x"},
+		"swapped":        {"mv d t; mv other d; mv t other", edit + "other/x d/x"},
+		"up":             {"mv d/e t; rm -r d; mv t d", edit + "d/y"},
+		"parent moved":   {"mv d/e d/g", "mv d m; " + edit + "m/g/y"},
+		"over another":   {"rm -r other; mv d other", edit + "other/x"},
+	} {
+		for _, mounted := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, ", mounted ", mounted), func(t *testing.T) {
+				const text = "one\ntwo\nthree\n"
+				e := harness.New(t)
+				plain, forked := e.Path("plain"), e.Path("forked")
+				for _, dir := range []string{e.Workspace, plain} {
+					e.Write(dir, map[string]string{"top": text, "d/x": text, "d/z": "z\n", "d/e/y": text, "d/e/f/w": "w\n", "other/x": "0\n" + text, "other/o": "o\n"})
+				}
+				fork := func(args ...string) string { return e.Must(e.Home, "patchfs", append([]string{"-n", "fork"}, args...)...) }
+				mountFork := func() { e.Must(e.Home, "patchfs", "mount", e.Workspace, forked, "--name", "fork") }
+				e.Mount()
+				e.Sh(e.Mountpoint, c.shared)
+				e.Patchfs("fork", "fork")
+				mountFork()
+				e.Sh(forked, c.own)
+				e.Sh(plain, c.shared+"; "+c.own)
+				want := harness.ReadTree(t, plain)
+				harness.SameTree(t, want, harness.ReadTree(t, forked))
+				turn := e.Read(forked, ".turn/diff")
+
+				if !mounted {
+					fork("unmount")
+				}
+				e.Must(e.Mountpoint, "patchfs", "commit")
+				if mounted {
+					landed := harness.ReadTree(t, e.Workspace)
+					wantOutput(t, "the fork's turn", e.Read(forked, ".turn/diff")+"\n", turn)
+					harness.SameTree(t, want, harness.ReadTree(t, forked))
+					fork("undo")
+					harness.SameTree(t, landed, harness.ReadTree(t, forked))
+					fork("redo")
+					harness.SameTree(t, want, harness.ReadTree(t, forked))
+				}
+				fork("commit")
+				harness.SameTree(t, want, harness.ReadTree(t, e.Workspace))
+				if !mounted {
+					mountFork()
+				}
+				harness.SameTree(t, want, harness.ReadTree(t, forked))
+				wantOutput(t, "the fork's status", e.Read(forked, ".turn/status"))
+			})
+		}
+	}
+}
+
+// TestForkOfRandomChanges has an overlay commit everything that its fork started with.
+func TestForkOfRandomChanges(t *testing.T) {
+	for round := range *commitRounds {
+		t.Run(fmt.Sprintf("seed %d round %d", *commitSeed, round), func(t *testing.T) {
+			t.Parallel()
+			random := rand.New(rand.NewPCG(*commitSeed, uint64(round)))
+			e := harness.New(t)
+			t.Log(e.Sh(e.Workspace, strings.ReplaceAll(commitRandomScript(random, 40), "ln -T", "cp -T")))
+			e.Mount()
+			t.Log(e.Sh(e.Mountpoint, commitRandomScript(random, 25)))
+			e.Patchfs("fork", "fork")
+			forked := e.Path("forked")
+			e.Must(e.Home, "patchfs", "mount", e.Workspace, forked, "--name", "fork")
+			want := harness.ReadTree(t, forked)
+
+			e.Must(e.Mountpoint, "patchfs", "commit")
+			e.Must(forked, "patchfs", "status") // takes in the workspace's changes
+			harness.SameTree(t, want, harness.ReadTree(t, forked))
+			e.Must(forked, "patchfs", "commit")
+			harness.SameTree(t, want, harness.ReadTree(t, e.Workspace))
+			harness.SameTree(t, want, harness.ReadTree(t, forked))
+		})
+	}
+}
