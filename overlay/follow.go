@@ -25,6 +25,9 @@ func (t *Tree) keepWatching(in *inode, found finding, f *folder) bool {
 		in.rare().watchedIno == found.live.Ino || in.origin() == "" {
 		return false
 	}
+	if t.looked != nil && in.lookups == 0 {
+		return false // Only a patch is passing, and the kernel will cache nothing of it.
+	}
 	known := in.extra != nil && in.lookups > 0 && in.dir != nil
 	t.watchOrigin(in, found.live.Ino, f)
 	if known {
