@@ -39,7 +39,7 @@ func newText(data string, split splitting, bomIsText bool) *text {
 	if rest, ok := strings.CutPrefix(data, byteOrderMark); ok && !bomIsText {
 		t.bom, t.data = byteOrderMark, rest
 	}
-	if split == atAnyEnding && strings.Count(data, "\r") == strings.Count(data, "\r\n") {
+	if returns := strings.Count(data, "\r"); split == atAnyEnding && (returns == 0 || returns == strings.Count(data, "\r\n")) {
 		t.split = atLFOrCRLF // the same lines, found faster
 	}
 	if lf := strings.IndexByte(data, '\n'); split != atLF && lf > 0 && data[lf-1] == '\r' {
