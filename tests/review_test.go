@@ -183,3 +183,15 @@ func TestUndoAndRedoNameTurnsThatTheLogShows(t *testing.T) {
 		"Redone: the files are as at the end of turn 3.", "a", "Redone: the files are as at the end of turn 2.", "a", "b",
 		"Back at the end of turn 9. `patchfs redo` reverses this.", "a", "b", "1 2 3 5 7 9 11 13 14")
 }
+
+func TestSubmoduleInIgnoredDirectoryIsReviewed(t *testing.T) {
+	e := harness.New(t)
+	e.Write(e.Root, map[string]string{"lib/a.c": "a\n", "lib/.gitignore": "*.o\n"})
+	e.GitInit(e.Path("lib"))
+	e.Write(e.Workspace, map[string]string{".gitignore": "vendor/\n"})
+	e.GitInit(e.Workspace)
+	e.Sh(e.Workspace, "git -c protocol.file.allow=always submodule --quiet add -f ../lib vendor/lib; git clone -q ../lib vendor/cloned")
+	e.Mount()
+	e.Sh(e.Mountpoint, "echo new | tee vendor/lib/new.c vendor/lib/new.o vendor/cloned/new.c")
+	wantOutput(t, "the diff", e.Patchfs("diff", "--name-status"), "A\tvendor/lib/new.c")
+}

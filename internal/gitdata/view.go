@@ -183,7 +183,8 @@ func (v *View) enterRepository(d *directory, name string) {
 		repo.gitDir = v.follow(name, bytes.TrimPrefix(v.files.ReadFile(repo.gitDir), []byte("gitdir: ")))
 	}
 	d.repositories = append(slices.Clip(d.repositories), repo)
-	if repo.inIgnored = d.ignoredAt != "" && !path.IsAbs(name); repo.inIgnored {
+	// A submodule is tracked, whatever the rules say of its directory.
+	if repo.inIgnored = d.ignoredAt != "" && !path.IsAbs(name) && v.Tracking(name) != Tracked; repo.inIgnored {
 		return
 	}
 	*d = directory{repositories: d.repositories}
