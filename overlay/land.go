@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"patchfs/delta"
 )
 
 // landing is a commit or uncommit in progress. It is on disk before the
@@ -155,8 +158,38 @@ func (o *Overlay) Unland(commit Turn, publish func() error) (Turn, error) {
 	}
 	net := setOf(receipt)
 	net.follow(later)
+	for _, c := range later {
+		if net[c.Path], err = o.withOwnersEdits(net[c.Path], landed[c.Path].New, c.Old); err != nil {
+			return Turn{}, err
+		}
+	}
 	entry := Turn{Kind: KindUncommit, Commit: commit.Commit}
 	return o.land(&landing{entry: entry, standing: commit.standing, remaining: net.sorted()}, publish)
+}
+
+// withOwnersEdits gives the base of a change that returns to the overlay the edits
+// that the owner made to landed, up to taken, on which the agent has built since.
+// They would otherwise count as the agent's.
+func (o *Overlay) withOwnersEdits(c Change, landed, taken *Node) (Change, error) {
+	var texts [3][]byte
+	for i, n := range []*Node{landed, c.Old, taken} {
+		if !n.IsRegular() || n.Borrowed || n.Size > textEvidence {
+			return c, nil
+		}
+		var err error
+		if texts[i], err = o.ReadAll(n); err != nil || delta.IsBinary(texts[i]) {
+			return c, err
+		}
+	}
+	merged, overlaps := delta.Merge(texts[0], texts[1], texts[2], delta.Labels{})
+	if overlaps > 0 || bytes.Equal(merged, texts[1]) {
+		return c, nil
+	}
+	var err error
+	if c.Old, err = o.WithContent(c.Old, merged); err == nil {
+		c.Old.Stamp = Stamp{} // It matches no file, so the content decides.
+	}
+	return c, err
 }
 
 // receipt returns the changes that the commit in a turn landed.

@@ -26,7 +26,9 @@ func (t Target) Uncommit(ctx context.Context, progress func(Progress)) (*Result,
 	defer s.close()
 	for {
 		last, found, err := t.Overlay.LastCommit()
-		if err != nil {
+		if errors.Is(err, overlay.ErrCollected) {
+			return nil, fmt.Errorf("the last commit can no longer be reversed: %w", err)
+		} else if err != nil {
 			return nil, err
 		} else if !found {
 			return nil, ErrNoCommit
