@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
@@ -141,9 +140,9 @@ One that is mounted or has uncommitted changes is refused without --force.`,
 			if err != nil {
 				return err
 			}
-			paths, quoted := make([]delta.Path, len(inHome)), make([]string, len(inHome))
+			paths := make([]delta.Path, len(inHome))
 			for i, name := range inHome {
-				paths[i], quoted[i] = delta.Path(name), delta.Quote("~/"+name)
+				paths[i] = delta.Path(name)
 			}
 			return a.report(struct {
 				Name        string       `json:"name"`
@@ -151,7 +150,7 @@ One that is mounted or has uncommitted changes is refused without --force.`,
 			}{args[0], paths}, func(w io.Writer) {
 				fmt.Fprintf(w, "Deleted %s.\n", args[0])
 				if len(inHome) > 0 {
-					fmt.Fprintf(w, "With it went its private changes to %s.\n", strings.Join(quoted, ", "))
+					fmt.Fprintf(w, "With it went its private changes to %s.\n", listInHome(inHome))
 				}
 			})
 		},
