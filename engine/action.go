@@ -10,6 +10,8 @@ type Files interface {
 	Lstat(path string) (*Info, error)
 	// ReadFile returns a regular file's bytes. Neither side may change them afterwards.
 	ReadFile(path string) ([]byte, error)
+	// CountNames returns how many names a directory holds. It may stop counting at limit.
+	CountNames(path string, limit int) (int, error)
 }
 
 // Info describes one file.
@@ -56,6 +58,8 @@ type Options struct {
 	AllowRepeats bool
 	LineEndings  LineEndings
 	Caller       Caller
+	// Writable is the [Policy]'s. A directory outside it stays when a unified diff empties it.
+	Writable func(path string) bool
 }
 
 // Action is a verified patch. Its paths are relative to the root, with every link resolved.
@@ -114,6 +118,8 @@ const (
 	StepChmod
 	// StepSymlink creates Path, which does not exist, as a link with the text Data.
 	StepSymlink
+	// StepRemoveDir removes Path, an empty directory.
+	StepRemoveDir
 )
 
 // Step is one write to the tree.

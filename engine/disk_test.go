@@ -50,6 +50,11 @@ func (d disk) Lstat(name string) (*engine.Info, error) {
 
 func (d disk) ReadFile(name string) ([]byte, error) { return os.ReadFile(d.path(name)) }
 
+func (d disk) CountNames(name string, _ int) (int, error) {
+	entries, err := os.ReadDir(d.path(name))
+	return len(entries), err
+}
+
 func (d disk) step(s engine.Step) error {
 	path := d.path(s.Path)
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
@@ -60,6 +65,8 @@ func (d disk) step(s engine.Step) error {
 		return os.WriteFile(path, s.Data, s.Perm)
 	case engine.StepRemove:
 		return syscall.Unlink(path)
+	case engine.StepRemoveDir:
+		return syscall.Rmdir(path)
 	case engine.StepChmod:
 		return os.Chmod(path, s.Perm)
 	case engine.StepSymlink:
@@ -119,6 +126,8 @@ func (f oneFile) Lstat(name string) (*engine.Info, error) {
 }
 
 func (f oneFile) ReadFile(string) ([]byte, error) { return f, nil }
+
+func (oneFile) CountNames(string, int) (int, error) { return 1, nil }
 
 func (f oneFile) verify(text string, opts engine.Options) (*engine.Action, error) {
 	patch, err := engine.Parse(text)

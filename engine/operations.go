@@ -56,7 +56,7 @@ func (v *verifier) put(change Change, at place, data []byte, perm fs.FileMode) e
 	if err != nil {
 		return err
 	}
-	v.written[n] = lastWrite{change: len(v.changes), step: len(v.steps) - 1}
+	v.written[n] = lastWrite{change: len(v.changes), step: len(v.steps) - 1, commit: v.commitNumber}
 	change.New = n.version()
 	v.changes = append(v.changes, change)
 	return nil
@@ -119,6 +119,7 @@ func (v *verifier) update(file place, data []byte) error {
 	// Many updates of one large file must not keep a copy each.
 	if last, ok := v.written[file.node]; ok && v.steps[last.step].Path == file.path {
 		file.node.data, v.steps[last.step].Data, v.changes[last.change].New.Data = data, data, data
+		v.written[file.node] = lastWrite{last.change, last.step, v.commitNumber}
 		return nil
 	}
 	return v.put(Change{Op: OpUpdate, Path: file.path, Old: file.node.version()}, file, data, 0)
@@ -183,7 +184,7 @@ func (v *verifier) moveByCopy(op *operation, entry, file, to place, data []byte)
 	if err := v.put(change, to, data, perm); err != nil {
 		return err
 	}
-	if to.node == nil {
+	if to.node == nil && file.node.creation == nil {
 		if err := v.chmod(to.path, v.names[to.path], perm); err != nil { // undoes the umask
 			return err
 		}

@@ -29,6 +29,7 @@ type Patch struct {
 	text       string
 	operations []operation // the Codex language
 	diffs      []fileDiff  // a unified diff
+	remarks    []span      // its lines that tell of a change and do not hold it
 }
 
 // span is a range of a patch's text. Offsets, unlike substrings, do not keep

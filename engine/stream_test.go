@@ -131,6 +131,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n a\n-b\n\\ No newline at end of file\n+c\n", "a\nb", uint8(9))
 	f.Add("diff --git a/f b/g\nold mode 100644\nnew mode 100755\nrename from f\nrename to g\n", "", uint8(9))
 	f.Add("diff --git a/l b/l\nnew file mode 120000\n--- /dev/null\n+++ b/l\n@@ -0,0 +1 @@\n+f\n\\ No newline at end of file\n", "", uint8(9))
+	f.Add("From 1234567\ndiff --git f d/g \nrename from f\nrename to d/g\nFrom 1234568\ndiff --git a/d/g b/d\nrename from d/g \nrename to d\n", "", uint8(9))
 	f.Fuzz(func(t *testing.T, text, file string, size uint8) {
 		outcome := func(patch *engine.Patch) string {
 			action, err := engine.Verify(patch, oneFile(file), engine.Options{AllowRepeats: size%2 == 0})

@@ -26,9 +26,16 @@ type node struct {
 	unread string
 	// created is set if Files knows nothing of the node or of names below it.
 	created bool
+	// creation indexes the step that makes a file, for as long as the umask decides its mode.
+	creation *int
+	// names is how many more names a directory holds than Files says, or in all once counted is set.
+	names   int
+	counted bool
 }
 
 func (n *node) isLink() bool { return n != nil && n.Mode&fs.ModeSymlink != 0 }
+
+func (n *node) isEmpty() bool { return len(n.data) == 0 && (n.unread == "" || n.Size == 0) }
 
 func (n *node) version() *Version {
 	if n == nil {
@@ -115,7 +122,7 @@ func (t *tree) read(at place) ([]byte, error) {
 func (t *tree) write(at place, data []byte, perm fs.FileMode) (*node, error) {
 	n := at.node
 	if n == nil {
-		n = &node{Info: Info{Mode: perm, UID: t.opts.Caller.UID}, created: true}
+		n = &node{Info: Info{Mode: perm, UID: t.opts.Caller.UID}, created: true, creation: new(len(t.steps))}
 		if err := t.link(at, n); err != nil {
 			return nil, err
 		}
@@ -156,7 +163,7 @@ func (t *tree) chmod(path string, n *node, perm fs.FileMode) error {
 	if !t.opts.Caller.owns(n) {
 		return denied("Only its owner may change the mode of %q.", path)
 	}
-	n.Mode = perm
+	n.Mode, n.creation = perm, nil
 	t.steps = append(t.steps, Step{Kind: StepChmod, Path: path, Perm: perm})
 	return nil
 }
@@ -167,17 +174,26 @@ func (t *tree) link(at place, n *node) error {
 		return err
 	}
 	t.names[at.path] = n
+	at.dir.names++
 	for dir := path.Dir(at.path); dir != at.dirPath; dir = path.Dir(dir) {
-		t.names[dir] = &node{Info: Info{Mode: fs.ModeDir | fs.ModePerm, UID: t.opts.Caller.UID}, created: true}
+		t.names[dir] = &node{Info: Info{Mode: fs.ModeDir | fs.ModePerm, UID: t.opts.Caller.UID}, created: true, names: 1, counted: true}
 	}
 	return nil
 }
 
 func (t *tree) unlink(at place) error {
+	if err := t.mayUnlink(at); err != nil {
+		return err
+	}
+	t.names[at.path] = nil
+	at.dir.names--
+	return nil
+}
+
+func (t *tree) mayUnlink(at place) error {
 	if caller := t.opts.Caller; at.dir.Mode&fs.ModeSticky != 0 && !caller.owns(at.dir) && !caller.owns(at.node) {
 		return denied("Only its owner may remove %q from a sticky directory.", at.path)
 	}
-	t.names[at.path] = nil
 	return t.mayChangeDir(at)
 }
 

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"io"
 	"io/fs"
 	"slices"
 	"strconv"
@@ -30,6 +29,8 @@ type fileDiff struct {
 	hunks []hunk
 	// names lists what a header of diff -u may mean, likeliest first.
 	names []string
+	// opensCommit is set on the first file of each commit in a series.
+	opensCommit bool
 }
 
 type hunk struct {
@@ -56,7 +57,23 @@ func (d *fileDiff) op() Op {
 
 // unifiedStarts lists how the output of diff and of version control tools begins.
 func unifiedStarts() []string {
-	return []string{"diff ", "--- ", "Index: ", "index ", "=== ", "Only in ", "Binary files ", "commit ", "From ", "From: ", "# HG changeset"}
+	return []string{"diff ", "--- ", "Index: ", "index ", "=== ", "Only in ", "Binary files ", "File ", "Symbolic links ",
+		"Common subdirectories: ", "commit ", "tag ", "From ", "From: ", "# HG changeset"}
+}
+
+// opensCommit recognises the first line that git show and git format-patch write for a commit.
+func opensCommit(line string) bool {
+	const shortestID = 7
+	word, rest, _ := strings.Cut(line, " ")
+	id, _, _ := strings.Cut(rest, " ")
+	return (word == "From" || word == "commit") && len(id) >= shortestID && strings.Trim(id, "0123456789abcdef") == ""
+}
+
+// isRemark recognises what diff -r writes in place of a change that it does not show.
+func isRemark(line string) bool {
+	return strings.HasPrefix(line, "Only in ") && strings.Contains(line, ": ") ||
+		strings.HasPrefix(line, "File ") && strings.Contains(line, " while file ") ||
+		strings.HasPrefix(line, "Symbolic links ") && strings.HasSuffix(line, " differ")
 }
 
 func startsUnifiedDiff(line string) bool {
@@ -65,22 +82,6 @@ func startsUnifiedDiff(line string) bool {
 
 func startsWithAny(line string, starts []string) bool {
 	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(line, start) })
-}
-
-// lineReader hands gitdiff substrings, which saves a copy of each line.
-type lineReader struct {
-	io.Reader
-	rest string
-}
-
-func (r *lineReader) ReadString(delimiter byte) (string, error) {
-	end := strings.IndexByte(r.rest, delimiter) + 1
-	if end == 0 {
-		return "", io.EOF
-	}
-	line := r.rest[:end]
-	r.rest = r.rest[end:]
-	return line, nil
 }
 
 func parseUnified(whole string) (*Patch, error) {
@@ -97,7 +98,7 @@ func parseUnified(whole string) (*Patch, error) {
 	if strings.Contains(text, "\nGIT binary patch\n") && !strings.HasSuffix(text, "\n\n") {
 		input += "\n"
 	}
-	files, _, err := gitdiff.Parse(&lineReader{strings.NewReader(input), input})
+	files, _, err := gitdiff.Parse(&lineReader{Reader: strings.NewReader(input), rest: input})
 	if err != nil {
 		return nil, invalidDiff(clip(strings.TrimPrefix(err.Error(), "gitdiff: "), maxEchoed))
 	}
@@ -118,6 +119,7 @@ func parseUnified(whole string) (*Patch, error) {
 		}
 		return nil, notCodex
 	}
+	patch.remarks = s.remarks
 	return patch, nil
 }
 
@@ -133,6 +135,9 @@ type diffScanner struct {
 	offset int
 	// afterHunk is set while lines could still be mistaken for the last hunk's.
 	afterHunk bool
+	// newCommit is set if a commit has begun since the last file.
+	newCommit bool
+	remarks   []span
 }
 
 func (s *diffScanner) peek() string {
@@ -150,16 +155,24 @@ func (s *diffScanner) errorHere(reason string) *Error {
 	return invalidDiff("line " + strconv.Itoa(strings.Count(s.text[:s.offset], "\n")) + ": " + reason)
 }
 
-// rawHeader holds a file's names as written: after "diff --git", or else after "---" and "+++".
-type rawHeader struct{ git, old, updated string }
+// rawHeader is git's, or else holds a file's names as written after "---" and "+++".
+type rawHeader struct {
+	git          bool
+	old, updated string
+}
 
 // header moves to the next file's header. On the way it refuses changes that would be dropped unseen.
 func (s *diffScanner) header() (rawHeader, error) {
 	for s.offset < len(s.text) {
+		start := s.offset
 		line := s.next()
-		if names, ok := strings.CutPrefix(line, gitHeader); ok {
+		s.newCommit = s.newCommit || opensCommit(line)
+		if isRemark(line) {
+			s.remarks = append(s.remarks, span{int32(start), int32(start + len(line))})
+		}
+		if strings.HasPrefix(line, gitHeader) {
 			s.afterHunk = false
-			return rawHeader{git: names}, nil
+			return rawHeader{git: true}, nil
 		}
 		if strings.HasPrefix(line, "--- ") && strings.HasPrefix(s.peek(), "+++ ") {
 			header := rawHeader{old: headerName(line), updated: headerName(s.next())}
@@ -192,11 +205,7 @@ func noBinaryData(what string) error {
 }
 
 func headerName(line string) string {
-	name, _, _ := strings.Cut(line[len("--- "):], "\t")
-	return unquoteName(name)
-}
-
-func unquoteName(name string) string {
+	name, _, _ := strings.Cut(strings.TrimRight(line[len("--- "):], " "), "\t")
 	if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' {
 		return unquoted
 	}
@@ -209,13 +218,11 @@ func (s *diffScanner) file(file *gitdiff.File) (fileDiff, error) {
 	if err != nil {
 		return d, err
 	}
-	if header.git == "" {
-		d.names = header.candidates(file)
-	} else if half := len(header.git) / 2; header.git[half] == ' ' && header.git[:half] == header.git[half+1:] {
-		d.names = []string{unquoteName(header.git[:half])} // git diff --no-prefix
-	}
-	if header.git != "" {
+	d.opensCommit, s.newCommit = s.newCommit, false
+	if header.git {
 		s.skipGitHeader(file)
+	} else {
+		d.names = header.candidates(file)
 	}
 	for _, fragment := range file.TextFragments {
 		d.hunks = append(d.hunks, s.hunk(fragment))
@@ -237,15 +244,15 @@ func (s *diffScanner) file(file *gitdiff.File) (fileDiff, error) {
 	}
 	if d.names == nil {
 		d.names = []string{name}
+		if d.op() == OpUpdate && file.OldName != name { // git diff --no-index
+			d.names = append(d.names, file.OldName)
+		}
 	}
 	return d, nil
 }
 
-// skipGitHeader moves past the lines between "diff --git" and the file's content.
 func (s *diffScanner) skipGitHeader(file *gitdiff.File) {
-	starts := []string{"--- ", "+++ ", "old mode ", "new mode ", "deleted file mode ", "new file mode ",
-		"copy ", "rename ", "similarity index ", "dissimilarity index ", "index "}
-	for startsWithAny(s.peek(), starts) {
+	for isHeaderLine(s.peek()) {
 		s.next()
 	}
 	if file.IsBinary {

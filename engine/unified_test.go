@@ -31,6 +31,7 @@ func TestHunks(t *testing.T) {
 		{"mail", "a\nb\nc\n", "From 1234 Mon\nSubject: x\n\n- a point\n---\n f | 2 +-\n\ndiff --git a/f b/f\n" + middleHunk + "-- \n2.50\n", "a\nx\nc\n", ""},
 		{"backup as the old name", "a\n", "--- f.orig\t2024-01-01\n+++ f\t2024-01-01\n@@ -1 +1 @@\n" + editA, "b\n", ""},
 		{"copy as the new name", "a\n", "--- f\n+++ /tmp/edited\n@@ -1 +1 @@\n" + editA, "b\n", ""},
+		{"git diff --no-index", "a\n", "diff --git a/f b/tmp/edited\n--- a/f\n+++ b/tmp/edited\n@@ -1 +1 @@\n" + editA, "b\n", ""},
 		{"two trees", "a\n", "diff -ru old/f new/f\n--- old/f\n+++ new/f\n@@ -1 +1 @@\n" + editA, "b\n", ""},
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io/fs"
-	"path"
+	"slices"
 )
 
 // plan is one file of a unified diff, matched against the untouched tree.
@@ -19,15 +19,35 @@ type plan struct {
 	recreate bool
 }
 
-// unifiedDiff verifies the files of a unified diff. As in git they all describe
-// the tree before the patch, so names can be swapped, reused or change type:
-// everything is read first, then names go, then names come.
+// unifiedDiff verifies a unified diff, or those of a series of commits one after another.
 func (v *verifier) unifiedDiff() error {
-	plans := make([]plan, len(v.patch.diffs))
-	taken := v.destinations()
+	for _, remark := range v.patch.remarks {
+		v.warnings.add("not applied, because the diff only mentions it: %s", clip(remark.in(v.patch.text), maxQuoted))
+	}
+	for rest := v.patch.diffs; len(rest) > 0; {
+		end := 1 + slices.IndexFunc(rest[1:], func(d fileDiff) bool { return d.opensCommit })
+		if end == 0 {
+			end = len(rest)
+		}
+		v.claimed = map[string]bool{}
+		v.commitNumber++
+		if err := v.commit(rest[:end]); err != nil {
+			return err
+		}
+		rest = rest[end:]
+	}
+	return nil
+}
+
+// commit verifies the files of one commit. As in git they all describe
+// the tree before it, so names can be swapped, reused or change type:
+// everything is read first, then names go, then names come.
+func (v *verifier) commit(diffs []fileDiff) error {
+	plans := make([]plan, len(diffs))
+	taken := v.destinations(diffs)
 	for i := range plans {
 		p := &plans[i]
-		v.name(p, &v.patch.diffs[i])
+		v.name(p, &diffs[i])
 		if err := v.prepare(p, taken); err != nil {
 			return v.failure(failedRead, p.from, err)
 		}
@@ -37,6 +57,7 @@ func (v *verifier) unifiedDiff() error {
 			if err := v.discard(p.entry); err != nil {
 				return v.failure(failedDelete, p.from, err)
 			}
+			v.prune(p.entry, taken)
 		}
 	}
 	for i := range plans {
@@ -44,23 +65,12 @@ func (v *verifier) unifiedDiff() error {
 			if err := v.carryOut(p); err != nil {
 				return v.failure(failedWrite, p.to, err)
 			}
-		}
-	}
-	return nil
-}
-
-// destinations returns the paths that the diff creates, and their parents.
-func (v *verifier) destinations() map[string]bool {
-	taken := map[string]bool{}
-	for i := range v.patch.diffs {
-		if d := &v.patch.diffs[i]; d.op() == OpAdd || d.op() == OpMove {
-			// A bad path is reported when its turn comes.
-			for name, _ := v.fold(d.names[0]); name != "" && name != "." && !taken[name]; name = path.Dir(name) {
-				taken[name] = true
+			if p.IsRename && !p.recreate {
+				v.prune(p.entry, taken)
 			}
 		}
 	}
-	return taken
+	return nil
 }
 
 // name decides which paths a file's header means.
@@ -89,7 +99,7 @@ func (v *verifier) name(p *plan, d *fileDiff) {
 }
 
 // prepare reads a file and works out its new content and mode.
-func (v *verifier) prepare(p *plan, taken map[string]bool) error {
+func (v *verifier) prepare(p *plan, taken destinations) error {
 	edits := len(p.hunks) > 0 || p.BinaryFragment != nil
 	var old []byte
 	var err error
@@ -102,7 +112,8 @@ func (v *verifier) prepare(p *plan, taken map[string]bool) error {
 		p.mode = p.file.node.Mode & (fs.ModeType | fs.ModePerm)
 		// A link cannot be edited in place, and an edit must not reach a moved file's other names.
 		shared := p.entry.node.isLink() || p.IsRename && p.entry.node.Inode != 0
-		p.recreate = p.IsRename && (taken[p.entry.path] || shared && edits) || p.op() == OpUpdate && p.file.node.isLink()
+		inTheWay := taken.dirs[p.entry.path] || taken.replace(p.entry.path)
+		p.recreate = p.IsRename && (inTheWay || shared && edits) || p.op() == OpUpdate && p.file.node.isLink()
 		if edits || p.recreate || p.IsCopy {
 			if old, err = v.read(p.file); err != nil {
 				return err
@@ -169,7 +180,7 @@ func (p *plan) checkDeletion(name target) error {
 		return nil
 	}
 	rest := bytes.TrimPrefix(p.data, []byte(byteOrderMark))
-	if len(rest) == 0 && (len(p.hunks) > 0 || p.IsBinary || p.file.node.Size == 0) {
+	if len(rest) == 0 && (len(p.hunks) > 0 || p.IsBinary || p.file.node.isEmpty()) {
 		return nil
 	}
 	return newError(ErrMismatch, "%s %s", failedDelete, name.absolute).
@@ -181,11 +192,13 @@ func (v *verifier) carryOut(p *plan) error {
 		return v.editInPlace(p)
 	}
 	to, err := v.locate(p.to)
+	if err == nil && to.node != nil && to.node.Mode.IsDir() {
+		err = v.removeDir(to)
+		to.node = nil
+	}
 	switch {
 	case err != nil:
 		return err
-	case to.node != nil && to.node.Mode.IsDir():
-		return regular(to, p.to)
 	case to.node != nil:
 		return &fault{kind: ErrMismatch, help: fmt.Sprintf("The diff creates %q, which already exists. Has it been applied before?", to.path)}
 	case p.IsRename && !p.recreate:
@@ -196,7 +209,7 @@ func (v *verifier) carryOut(p *plan) error {
 	case p.mode&fs.ModeSymlink != 0:
 		return v.addLink(to, p.data)
 	}
-	if err := v.put(Change{Op: OpAdd, Path: to.path}, to, p.data, p.mode); err != nil || !p.recreate {
+	if err := v.put(Change{Op: OpAdd, Path: to.path}, to, p.data, p.mode); err != nil || !p.recreate || p.file.node.creation != nil {
 		return err
 	}
 	return v.chmod(to.path, v.names[to.path], p.mode) // undoes the umask
@@ -207,8 +220,10 @@ func (v *verifier) editInPlace(p *plan) error {
 	if len(p.hunks) == 0 && !p.IsBinary {
 		change.New = p.file.node.version()
 		v.changes = append(v.changes, change)
-	} else if _, twice := v.written[p.file.node]; twice && !bytes.Equal(p.data, p.file.node.data) {
+	} else if v.writtenBefore(p.file.node) && !bytes.Equal(p.data, p.file.node.data) {
 		return v.repeated(p.from)
+	} else if p.mode.Perm() == p.file.node.Mode.Perm() && !v.writtenBefore(p.file.node) {
+		return v.update(p.file, p.data)
 	} else if err := v.put(change, p.file, p.data, 0); err != nil {
 		return err
 	}
@@ -222,6 +237,10 @@ func (v *verifier) changeMode(path string, mode fs.FileMode) error {
 		return nil
 	}
 	v.changes[len(v.changes)-1].New.Mode = mode
+	if n.creation != nil { // An earlier commit made the file, and the umask must still count.
+		n.Mode, v.steps[*n.creation].Perm = mode, mode
+		return nil
+	}
 	return v.chmod(path, n, mode)
 }
 

@@ -44,10 +44,18 @@ type verifier struct {
 	// claimed holds the paths that operations have acted on.
 	claimed map[string]bool
 	written map[*node]lastWrite
+	// commitNumber counts the commits of a series. Each may act on a file once.
+	commitNumber int
 }
 
 // lastWrite indexes the change and the step that gave a file its content.
-type lastWrite struct{ change, step int }
+type lastWrite struct{ change, step, commit int }
+
+// writtenBefore reports whether this patch, or this commit of it, has written the file.
+func (v *verifier) writtenBefore(n *node) bool {
+	last, ok := v.written[n]
+	return ok && last.commit == v.commitNumber
+}
 
 // claim refuses a second operation on one file, unless repeats are allowed.
 // The entry is the name in the patch, and file is what a link there leads to.
@@ -55,7 +63,7 @@ func (v *verifier) claim(spelled string, entry, file place) error {
 	if v.opts.AllowRepeats {
 		return nil
 	}
-	if _, written := v.written[file.node]; v.claimed[entry.path] || v.claimed[file.path] || written && file.node.Inode != 0 {
+	if v.claimed[entry.path] || v.claimed[file.path] || v.writtenBefore(file.node) && file.node.Inode != 0 {
 		return v.repeated(spelled)
 	}
 	v.claimed[entry.path], v.claimed[file.path] = true, true

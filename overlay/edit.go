@@ -18,7 +18,7 @@ type Tx struct {
 	umask   Mode
 	changes changeSet
 	request *Request
-	// dirs holds the directories found so far, none of which a Tx can move or remove.
+	// dirs holds the directories found so far, none of which a Tx can move.
 	dirs map[string]*inode
 	// read holds versions with their bytes in memory, which spares a diff reading them back.
 	read map[*inode]*Node
@@ -98,6 +98,16 @@ func (tx *Tx) ReadFile(path string) ([]byte, error) {
 	}
 }
 
+// CountNames returns how many names a directory holds, hidden ones too, up to limit.
+func (tx *Tx) CountNames(path string, limit int) (int, error) {
+	dir, err := tx.directory(path, false)
+	if err != nil {
+		return 0, pathError("list", path, err)
+	}
+	count, err := tx.tree.countNames(dir, limit)
+	return count, pathError("list", path, err)
+}
+
 // WriteFile replaces a file's bytes, keeping its mode and its other names, or
 // creates it with perm, and its parents.
 func (tx *Tx) WriteFile(path string, data []byte, perm Mode) error {
@@ -147,6 +157,22 @@ func (tx *Tx) Remove(path string) error {
 		tx.tree.staleInode(in, false)
 		return tx.tree.remove(at, false)
 	})
+}
+
+// RemoveDir removes an empty directory.
+func (tx *Tx) RemoveDir(path string) error {
+	above, name := split(path)
+	parent, err := tx.directory(above, false)
+	if err == nil && !validName(name) {
+		err = unix.EINVAL
+	}
+	if err == nil {
+		at := place{parent, name}
+		delete(tx.dirs, path)
+		tx.tree.staleName(at)
+		err = tx.tree.remove(at, true)
+	}
+	return pathError("remove", path, err)
 }
 
 // Rename moves anything but a directory, replacing a file and making parents.

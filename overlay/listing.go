@@ -111,18 +111,30 @@ func (t *Tree) names(dir *inode) ([]string, error) {
 
 // requireEmpty fails unless a directory has no names, not even hidden ones.
 func (t *Tree) requireEmpty(dir *inode) error {
+	count, err := t.countNames(dir, 1)
+	if count > 0 {
+		return unix.ENOTEMPTY
+	}
+	return err
+}
+
+// countNames counts a directory's names, hidden ones too, up to limit.
+func (t *Tree) countNames(dir *inode, limit int) (int, error) {
 	names, err := t.names(dir)
 	f := t.workspace.folder(dir.dir.origin)
 	defer f.close()
+	present := map[string]bool{}
 	for _, name := range names {
 		at := place{dir, name}
 		found, err := t.find(at, &f)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		if found.exists || at.origin() != "" && t.workspace.hides(at.origin()) {
-			return unix.ENOTEMPTY
+			if present[name] = true; len(present) == limit {
+				break
+			}
 		}
 	}
-	return err
+	return len(present), err
 }

@@ -49,6 +49,8 @@ func takeSteps(tx *overlay.Tx, steps []engine.Step) error {
 			err = tx.WriteFile(step.Path, step.Data, perm)
 		case engine.StepRemove:
 			err = tx.Remove(step.Path)
+		case engine.StepRemoveDir:
+			err = tx.RemoveDir(step.Path)
 		case engine.StepRename:
 			err = tx.Rename(step.Path, step.To)
 		case engine.StepChmod:

@@ -20,6 +20,7 @@ func (j *job) verify(tx *overlay.Tx, patch *engine.Patch) (*engine.Action, error
 		Environment:  p.Name,
 		AllowRepeats: j.Codex,
 		LineEndings:  p.LineEndings,
+		Writable:     p.Policy.Writable,
 		Caller:       engine.Caller{UID: j.caller.UID, Groups: []uint32{j.caller.GID}},
 	}
 	if j.Codex {
