@@ -93,7 +93,9 @@ func (d disk) apply(t testing.TB, text string, opts engine.Options) (*engine.Act
 		return nil, err
 	}
 	for _, s := range action.Steps {
-		harness.Check(t, d.step(s))
+		if err := d.step(s); err != nil {
+			t.Fatalf("%v\n%s", err, text)
+		}
 	}
 	return action, nil
 }

@@ -72,4 +72,10 @@ func clip(text string, limit int) string {
 }
 
 // quote shows a line so that its whitespace and stray bytes can be seen.
-func quote(line string) string { return fmt.Sprintf("%q", clip(line, maxQuoted)) }
+func quote(line string) string {
+	// A letter with a combining accent looks just like the composed one, which does not match it.
+	if strings.ContainsFunc(line, func(r rune) bool { return '\u0300' <= r && r <= '\u036f' }) {
+		return fmt.Sprintf("%+q", clip(line, maxQuoted))
+	}
+	return fmt.Sprintf("%q", clip(line, maxQuoted))
+}

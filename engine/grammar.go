@@ -216,6 +216,10 @@ func badFirstLine(text string) *Error {
 		return err.withHelp("The patch is encoded as UTF-16. Save it as UTF-8 and try again.")
 	case hasLoneCR(first):
 		return err.withHelp("The patch's lines end with CR alone. Save it with LF or CRLF and try again.")
+	case strings.HasPrefix(first, "\x1b["):
+		return err.withHelp("The patch has a terminal's colour codes in it. Make it again with --color=never.")
+	case strings.HasPrefix(first, "```"):
+		return err.withHelp("Send the patch without the code fence around it.")
 	case strings.HasPrefix(first, beginMarker+`\n`):
 		return err.withHelp(`The patch has a backslash and an n where its newlines belong. Pass it in a heredoc.`)
 	}

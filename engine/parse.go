@@ -10,10 +10,16 @@ func Parse(text string) (*Patch, error) {
 	start := trimLeft(strings.TrimPrefix(text, byteOrderMark))
 	first, _, _ := strings.Cut(start, "\n")
 	// After prose or a code fence, a Codex patch gets Codex's error.
-	if !startsUnifiedDiff(first) && (start == "" || strings.Contains(start, beginMarker)) {
+	if !startsUnifiedDiff(first) && (start == "" || hasLoneCR(first) || beginsBeforeDiff(start)) {
 		return ParseCodex(text)
 	}
 	return parseUnified(text)
+}
+
+// beginsBeforeDiff reports whether text has a begin marker that is not just a line of a git diff.
+func beginsBeforeDiff(text string) bool {
+	before, _, found := strings.Cut(text, beginMarker)
+	return found && !strings.Contains(before, "\n"+gitHeader)
 }
 
 // ParseCodex reads a whole patch in the Codex language. Of several faults it

@@ -12,11 +12,11 @@ import (
 // destinations holds the paths that a diff creates, and their parents.
 type destinations struct{ files, dirs map[string]bool }
 
-func (v *verifier) destinations(diffs []fileDiff) destinations {
+func (v *verifier) destinations(plans []plan) destinations {
 	taken := destinations{map[string]bool{}, map[string]bool{}}
-	for i := range diffs {
-		if d := &diffs[i]; d.op() == OpAdd || d.op() == OpMove {
-			name, _ := v.fold(d.names[0]) // A bad path is reported when its turn comes.
+	for i := range plans {
+		if p := &plans[i]; p.op() == OpAdd || p.op() == OpMove {
+			name, _ := v.fold(p.to) // A bad path is reported when its turn comes.
 			taken.files[name] = true
 			for dir := path.Dir(name); dir != "." && !taken.dirs[dir]; dir = path.Dir(dir) {
 				taken.dirs[dir] = true

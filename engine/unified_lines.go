@@ -3,7 +3,10 @@ package engine
 import (
 	"io"
 	"strings"
+	"time"
 )
+
+const maxTimeLength = len("2006-01-02 15:04:05.999999999 -0700")
 
 // lineReader hands gitdiff a diff line by line, with the headers in the one form
 // that it reads. Of a hunk's lines gitdiff needs only the signs, so it does no
@@ -51,11 +54,14 @@ func (r *lineReader) tidy(line string) string {
 		return r.tidyMove(line)
 	}
 	// Where a name in a "---" or "+++" line ends with a space, a tab or a quote follows it.
-	line = r.trim(line)
-	if r.noPrefix && startsWithAny(line, []string{"--- ", "+++ "}) && headerName(line) != devNull {
-		return line[:len("--- ")] + withPrefix("a/", line[len("--- "):])
+	if line = r.trim(line); !startsWithAny(line, []string{"--- ", "+++ "}) {
+		return line
 	}
-	return line
+	mark, name := line[:len("--- ")], withTab(line[len("--- "):])
+	if r.noPrefix && headerName(line) != devNull {
+		name = withPrefix("a/", name)
+	}
+	return mark + name
 }
 
 // isHeaderLine recognises the lines between "diff --git" and a file's content.
@@ -82,6 +88,17 @@ func (r *lineReader) trim(line string) string {
 	trimmed := strings.TrimRight(line, " ")
 	r.padded = r.padded || trimmed != line
 	return trimmed
+}
+
+// withTab restores the tab before a header's time, which a copy from a terminal turns into spaces.
+func withTab(line string) string {
+	words := strings.Fields(line[max(0, len(line)-maxTimeLength):])
+	stamp := strings.Join(words[max(0, len(words)-3):], " ")
+	name, ok := strings.CutSuffix(line, " "+stamp)
+	if _, err := time.Parse("2006-01-02 15:04:05 -0700", stamp); !ok || err != nil || strings.Contains(name, "\t") {
+		return line
+	}
+	return strings.TrimRight(name, " ") + "\t" + stamp
 }
 
 // trimNames drops the spaces after the names of a "diff --git" line, unless the first may end with one too.

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -158,5 +159,34 @@ func TestRandomGitDiffs(t *testing.T) {
 	}
 	for _, context := range []string{"-U0", "-U1", "-U3"} {
 		t.Run(context, func(t *testing.T) { checkDiff(t, before, after, gitDiff(t, before, after, context)) })
+	}
+}
+
+// TestRandomHeaders joins header lines as no tool would. Each diff must be
+// refused with an Error, or have steps that a disk accepts.
+func TestRandomHeaders(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	tree := patchcase.Tree{Files: names{"f": "a\n", "d/f": "a\n", "e/e/f": ""}, Links: names{"l": "d", "m": "f"}}
+	d := newDisk(t, tree)
+	for range 30000 {
+		var diff strings.Builder
+		for range 1 + random.IntN(3) {
+			from := pick("f", "f", "d/f", "d/f", "e/e/f", "l/f", "d", "e", "l", "m", "n", "f/n", ".")
+			to := pick(from, from, from, "f", "d", "e", "e/e", "l", "n", "d/n", "f/n", "l/n", ".")
+			fmt.Fprintf(&diff, "%sdiff --git a/%s b/%s\n", pick("", "", "commit 1234567\n"), from, to)
+			for range random.IntN(3) {
+				diff.WriteString(pick("new file mode 100644\n", "new file mode 120000\n", "deleted file mode 100644\n", "deleted file mode 120000\n",
+					"old mode 100644\nnew mode 100755\n", "rename from "+from+"\nrename to "+to+"\n", "copy from "+from+"\ncopy to "+to+"\n", "index \n"))
+			}
+			if hunk := pick("", "", "@@ -0,0 +1 @@\n+a\n", "@@ -1 +0,0 @@\n-a\n", "@@ -1 +1 @@\n"+editA); hunk != "" {
+				fmt.Fprintf(&diff, "--- %s\n+++ %s\n%s", pick("a/"+from, "/dev/null"), pick("b/"+to, "/dev/null"), hunk)
+			}
+		}
+		if _, err := d.apply(t, diff.String(), engine.Options{}); err == nil {
+			d = newDisk(t, tree)
+		} else if _, ok := errors.AsType[*engine.Error](err); !ok {
+			t.Fatalf("%v\n%s", err, &diff)
+		}
 	}
 }

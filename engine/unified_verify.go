@@ -44,10 +44,12 @@ func (v *verifier) unifiedDiff() error {
 // everything is read first, then names go, then names come.
 func (v *verifier) commit(diffs []fileDiff) error {
 	plans := make([]plan, len(diffs))
-	taken := v.destinations(diffs)
+	for i := range plans {
+		v.name(&plans[i], &diffs[i])
+	}
+	taken := v.destinations(plans)
 	for i := range plans {
 		p := &plans[i]
-		v.name(p, &diffs[i])
 		if err := v.prepare(p, taken); err != nil {
 			return v.failure(failedRead, p.from, err)
 		}
@@ -75,16 +77,19 @@ func (v *verifier) commit(diffs []fileDiff) error {
 
 // name decides which paths a file's header means.
 func (v *verifier) name(p *plan, d *fileDiff) {
-	p.fileDiff = d
-	name := d.names[0]
-	if len(d.names) > 1 && !d.IsNew {
-		for _, candidate := range d.names {
-			if at, err := v.locate(candidate); err == nil && at.node != nil {
-				name = candidate
-				break
-			}
-		}
+	name, found := d.names[0], -1
+	if !d.IsNew && (len(d.names) > 1 || d.mayCreate) {
+		found = slices.IndexFunc(d.names, func(candidate string) bool {
+			at, err := v.locate(candidate)
+			return err == nil && at.node != nil
+		})
 	}
+	if found >= 0 {
+		name = d.names[found]
+	} else if d.mayCreate && d.op() == OpUpdate {
+		d = d.creating()
+	}
+	p.fileDiff = d
 	switch {
 	case d.IsNew:
 		p.to = name

@@ -135,3 +135,49 @@ func TestPatchFromRandomCommitSeries(t *testing.T) {
 		})
 	}
 }
+
+func TestPatchWithHeadersThatPeopleWrite(t *testing.T) {
+	e := harness.New(t)
+	e.Sh(e.Root, `cd ws; echo a > f; echo a > gone; echo a > old; : > empty; cp -a . ../later; cd ../later
+		echo b > f; rm gone old; for name in pasted 'no mode' no-null empty; do echo '*** Begin Patch' > "$name"; done`)
+	const fills = "@@ -0,0 +1 @@\n+*** Begin Patch\n"
+	e.Write(e.Root, map[string]string{"change.diff": "Here is the change:\n" +
+		"diff --git a/no mode b/no mode\n--- /dev/null\n+++ b/no mode\n" + fills +
+		"diff --git a/gone b/gone\n--- a/gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n" +
+		"--- a/f    2020-01-01 10:00:00.123456789 +0100\n+++ b/f 2020-01-01 10:00:00 +0100\n@@ -1 +1 @@\n-a\n+b\n" +
+		"--- a/old  2020-01-01 10:00:00 +0000\n+++ b/old  1970-01-01 00:00:00.000000000 +0000\n@@ -1 +0,0 @@\n-a\n" +
+		"--- /dev/null\n+++ b/pasted   2020-01-01 10:00:00 +0000\n" + fills +
+		"--- a/no-null\n+++ b/no-null\n" + fills + "--- a/empty\n+++ b/empty\n" + fills})
+	e.Mount()
+	e.Patchfs("apply", "--dry-run", "../change.diff")
+	e.Patchfs("apply", "../change.diff")
+	sameFiles(t, e, e.Mountpoint)
+}
+
+func TestPatchRefusalsNameTheirCause(t *testing.T) {
+	e := harness.New(t)
+	e.Write(e.Workspace, map[string]string{"f": "a\n", "accent": "e\u0301\n"})
+	e.Mount()
+	const (
+		diff    = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n"
+		raw     = "cat ../patch > .turn/apply"
+		command = "patchfs apply ../patch"
+	)
+	for _, c := range []struct{ route, patch, want string }{
+		{raw, diff + turnAdd("new", "n"), "Send the two separately"},
+		{raw, "\x1b[1m" + diff, "--color=never"},
+		{raw, "```diff\n" + diff + "```\n", "without the code fence"},
+		{raw, `{"id": "7"}`, `"patch" is missing`},
+		{raw, diff + "diff --cc g\nindex 1,2..3\nBinary files differ\n", "--first-parent"},
+		{raw, "diff --git a/f b/g\nnew file mode 100644\nrename from f\nrename to g\n", "more than one of"},
+		{raw, "diff --git a/g b/g\nnew file mode 100644\ndeleted file mode 100644\n", "more than one of"},
+		{command, strings.ReplaceAll(diff, "\n", "\r"), "CR alone"},
+		{command, "*** Begin Patch\n*** Update File: accent\n-é\n+e\n*** End Patch\n", `"e\u0301"`},
+	} {
+		e.Write(e.Root, map[string]string{"patch": c.patch})
+		if got := e.Sh(e.Mountpoint, "if ! "+c.route+"; then cat .turn/result; fi"); !strings.Contains(got, c.want) {
+			t.Errorf("%q: %q is missing from:\n%s", c.patch, c.want, got)
+		}
+	}
+	harness.SameTree(t, harness.ReadTree(t, e.Workspace), harness.ReadTree(t, e.Mountpoint))
+}

@@ -108,6 +108,8 @@ func checkWrapper(r *wrapper, text []byte, endpoint patchctl.Endpoint) error {
 	switch {
 	case bodies > 1:
 		return malformedf(`give only one of "patch", "patch_base64", "argv" and "script"`)
+	case bodies == 0 && endpoint != patchctl.EndpointExec && !r.Codex:
+		return malformedf(`"patch" is missing or empty`)
 	case endpoint != patchctl.EndpointExec && (r.Argv != nil || r.Script != ""):
 		return malformedf(`"argv" and "script" are for .turn/exec; %s takes "patch"`, endpoint)
 	case r.Umask != nil && *r.Umask > 0o777:
