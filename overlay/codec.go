@@ -3,6 +3,7 @@ package overlay
 import (
 	"encoding/binary"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -60,7 +61,7 @@ func (e *encoder) node(n *Node) {
 	e.time(n.Atime)
 	e.time(n.Mtime)
 	e.time(n.Ctime)
-	e.string(n.Target)
+	e.string(n.Target + strings.Join(n.formerOrigins, "\x00")) // Only links have the one, and directories the other.
 	if e.string(n.Origin); n.Origin != "" {
 		e.uint(n.Stamp.Ino)
 		e.uint(uint64(n.Stamp.Size))
@@ -215,7 +216,9 @@ func (d *decoder) node() *Node {
 		Nlink: uint32(d.uint()), UID: uint32(d.uint()), GID: uint32(d.uint()), Rdev: uint32(d.uint()),
 		Atime: d.time(), Mtime: d.time(), Ctime: d.time(),
 	}
-	n.Target = d.string()
+	if n.Target = d.string(); n.IsDir() && n.Target != "" {
+		n.Target, n.formerOrigins = "", strings.Split(n.Target, "\x00")
+	}
 	if n.Origin = d.string(); n.Origin != "" {
 		n.Stamp = Stamp{Ino: d.uint(), Size: int64(d.uint()), Mtime: d.time(), Ctime: d.time()}
 	}

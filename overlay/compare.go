@@ -157,7 +157,7 @@ func (c *comparison) child(side tables, dir *Node, f *folder, name string) (*Nod
 			}
 		}
 		switch {
-		case !n.IsDir() || dir.Origin == "":
+		case !n.IsDir() || n.Origin == "" && dir.Origin == "":
 			return n, nil
 		case n.Origin == "":
 			return c.joined(side, n, baseKey{dir.Origin, name}), nil
@@ -166,7 +166,7 @@ func (c *comparison) child(side tables, dir *Node, f *folder, name string) (*Nod
 	}
 	if n, ok := c.base(baseKey{dir.Origin, name}); ok {
 		if n.IsDir() && side.node(n.ID) != nil {
-			if own, recorded := side.base(baseKey{dir.Origin, name}); recorded && own == nil {
+			if own, recorded := side.base(baseKey{dir.Origin, name}); recorded && own == nil || slices.Contains(side.node(n.ID).formerOrigins, n.Origin) {
 				return nil, nil // This side knows that the workspace has moved it.
 			}
 			// The base is the other side's. On this one its id belongs to another directory.

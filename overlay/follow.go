@@ -95,6 +95,9 @@ func (t *Tree) handle(in *inode, e event) {
 		} else if e.mask&nameEvents != 0 {
 			t.staleInode(in, true)
 		}
+		if len(t.formerlyAt) > 0 && e.mask&unix.IN_ISDIR != 0 {
+			t.admitReturns()
+		}
 	case in.dir == nil || e.mask&(selfEvents|unix.IN_IGNORED|unix.IN_UNMOUNT) != 0:
 		// It may no longer be the file at that path. The next look watches anew.
 		t.unwatch(in)

@@ -213,7 +213,7 @@ func (t *Tree) holdsWork(n *Node) bool {
 	if n == nil || n.Borrowed {
 		return false
 	}
-	if !n.follows() || len(n.names) == 0 || t.tables.pathOf(n.names[0]) != n.Origin {
+	if !n.follows() || len(n.names) == 0 || t.tables.pathOf(n.names[0]) != n.Origin || t.wentBack(n) {
 		return true
 	}
 	for e := range entriesIn(t.tables.entries, n.ID) {
@@ -239,6 +239,9 @@ func (t *Tree) childIn(at place, f *folder) (*inode, Entry, error) {
 	if err != nil {
 		return nil, Entry{}, err
 	}
+	if len(t.formerlyAt) > 0 && found.attr.Mode.IsDir() && t.admitReturn(at) {
+		return t.child(at)
+	}
 	in := at.parent.dir.children[at.name]
 	if in != nil && !t.standsFor(in, found) {
 		t.detach(at)
@@ -250,7 +253,7 @@ func (t *Tree) childIn(at place, f *folder) (*inode, Entry, error) {
 		if removed != nil && t.reviveForOwner(removed, at) {
 			return t.childIn(at, f)
 		}
-		return nil, Entry{Volatile: removed != nil || at.parent.unwatched()}, nil
+		return nil, Entry{Volatile: removed != nil || at.parent.unwatched() || t.mayReturn(at)}, nil
 	}
 	if in == nil {
 		in = t.inodeFor(found)
@@ -258,7 +261,7 @@ func (t *Tree) childIn(at place, f *folder) (*inode, Entry, error) {
 	}
 	t.leaveDeadPlaces(in)
 	if in.node != nil && t.admitOwner(in, at, f) {
-		return t.childIn(at, f)
+		return t.child(at) // The parent's origin may have moved.
 	}
 	if t.keepWatching(in, found, f) {
 		// What was read before the watch began may be stale without an event to say so.

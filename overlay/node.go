@@ -100,6 +100,9 @@ type Node struct {
 	memory []byte
 	// names are the directory entries that lead to the node.
 	names []entryKey
+	// formerOrigins are where a directory came from before each of its moves that
+	// the workspace has made too, oldest first.
+	formerOrigins []string
 	// emptied marks the base of a directory that was removed. Its children all
 	// have bases of their own, so any other name in it is the owner's.
 	emptied bool

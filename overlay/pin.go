@@ -69,7 +69,7 @@ func (t *Tree) take(in *inode, keep keeping) error {
 	if in.seen != 0 && in.seen != live.Stamp.sum() {
 		t.staleInode(in, false)
 	}
-	if time.Since(time.Unix(live.Ctime.Sec, 0)) < racyWindow+time.Second && !live.Borrowed {
+	if time.Since(time.Unix(live.Ctime.Sec, 0)) < racyWindow+time.Second && !live.Borrowed && !live.IsDir() {
 		live.Stamp.Ctime = Time{}
 	}
 	if in.node == nil {

@@ -148,7 +148,7 @@ func (r *reconciliation) visit(dir *inode) {
 		if in.dir != nil {
 			below = append(below, in)
 		}
-		if now.origin != "" && in.node != nil && !in.node.follows() || in.moved() {
+		if now.origin != "" && in.node != nil && !in.node.follows() || in.moved() || in.node != nil && len(in.node.formerOrigins) > 0 {
 			r.covering = append(r.covering, at)
 		}
 	}

@@ -24,6 +24,7 @@ type Snapshot struct {
 func (o *Overlay) Snapshot() *Snapshot {
 	o.enter()
 	defer o.leave()
+	o.tree.admitReturns()
 	return o.snapshot()
 }
 

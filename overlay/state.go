@@ -16,7 +16,9 @@ type state struct {
 	cleared bool
 	// claimed counts the pinned nodes that show each workspace inode number.
 	claimed map[uint64]int
-	request *Request
+	// formerlyAt finds the directories by their former origins.
+	formerlyAt map[string]ID
+	request    *Request
 
 	oldest   int
 	lastID   ID
@@ -26,7 +28,7 @@ type state struct {
 }
 
 func newState() state {
-	s := state{tables: newTables(), claimed: map[uint64]int{}, oldest: 1}
+	s := state{tables: newTables(), claimed: map[uint64]int{}, formerlyAt: map[string]ID{}, oldest: 1}
 	s.begin(&mark{opened: Turn{Number: 1, Kind: KindEdit}, lastID: rootID})
 	return s
 }
@@ -60,6 +62,7 @@ func (s *state) apply(r record) (before record) {
 	case opClear:
 		s.touched = s.start.entries.Copy()
 		s.tables, s.claimed, s.cleared = newTables(), map[uint64]int{}, true
+		clear(s.formerlyAt)
 	case opMark, opBegin:
 		s.begin(r.mark)
 	case opLabel:
@@ -84,11 +87,27 @@ func (s *state) applyNode(r record) record {
 	} else {
 		old, _ = s.tables.nodes.Delete(r.id)
 	}
+	s.indexFormerOrigins(old, r.node)
 	if old == nil {
 		return dropNode(r.id)
 	}
 	s.claim(old, -1)
 	return putNode(old)
+}
+
+func (s *state) indexFormerOrigins(old, n *Node) {
+	if old != nil {
+		for _, origin := range old.formerOrigins {
+			if s.formerlyAt[origin] == old.ID {
+				delete(s.formerlyAt, origin)
+			}
+		}
+	}
+	if n != nil {
+		for _, origin := range n.formerOrigins {
+			s.formerlyAt[origin] = n.ID
+		}
+	}
 }
 
 func (s *state) claim(n *Node, count int) {

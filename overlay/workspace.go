@@ -135,6 +135,19 @@ func (w *workspace) node(path string) (*Node, error) {
 	return f.node(name)
 }
 
+// birth returns when a file was made, if its filesystem records that.
+func (w *workspace) birth(path string) (born Time, known bool) {
+	dir, name := split(path)
+	f := w.folder(dir)
+	defer f.close()
+	var st unix.Statx_t
+	fd, err := f.open()
+	if err == nil {
+		err = unix.Statx(fd, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &st)
+	}
+	return Time{Sec: st.Btime.Sec, Nsec: st.Btime.Nsec}, err == nil && st.Mask&unix.STATX_BTIME != 0
+}
+
 // list returns a directory's names, hidden ones included. One that is gone has none.
 func (w *workspace) list(path string) ([]beneath.Entry, error) {
 	if path == "" {

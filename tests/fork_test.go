@@ -2,6 +2,7 @@ package tests
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -26,15 +27,18 @@ func TestForkAfterItsMoveIsCommitted(t *testing.T) {
 		"parent moved":   {"mv d/e d/g", "mv d m; " + edit + "m/g/y"},
 		"over another":   {"rm -r other; mv d other", edit + "other/x"},
 	} {
-		for _, mounted := range []bool{true, false} {
-			t.Run(fmt.Sprint(name, ", mounted ", mounted), func(t *testing.T) {
+		for _, variant := range []struct{ mounted, takenBack bool }{{true, false}, {false, false}, {true, true}, {false, true}} {
+			t.Run(fmt.Sprintf("%s %+v", name, variant), func(t *testing.T) {
+				mounted := variant.mounted
 				const text = "one\ntwo\nthree\n"
 				e := harness.New(t)
 				plain, forked := e.Path("plain"), e.Path("forked")
 				for _, dir := range []string{e.Workspace, plain} {
 					e.Write(dir, map[string]string{"top": text, "d/x": text, "d/z": "z\n", "d/e/y": text, "d/e/f/w": "w\n", "other/x": "0\n" + text, "other/o": "o\n"})
 				}
-				fork := func(args ...string) string { return e.Must(e.Home, "patchfs", append([]string{"-n", "fork"}, args...)...) }
+				fork := func(args ...string) string {
+					return e.Must(e.Home, "patchfs", append([]string{"-n", "fork"}, args...)...)
+				}
 				mountFork := func() { e.Must(e.Home, "patchfs", "mount", e.Workspace, forked, "--name", "fork") }
 				e.Mount()
 				e.Sh(e.Mountpoint, c.shared)
@@ -44,7 +48,7 @@ func TestForkAfterItsMoveIsCommitted(t *testing.T) {
 				e.Sh(plain, c.shared+"; "+c.own)
 				want := harness.ReadTree(t, plain)
 				harness.SameTree(t, want, harness.ReadTree(t, forked))
-				turn := e.Read(forked, ".turn/diff")
+				turn, uncommitted := e.Read(forked, ".turn/diff"), fork("diff")
 
 				if !mounted {
 					fork("unmount")
@@ -58,6 +62,16 @@ func TestForkAfterItsMoveIsCommitted(t *testing.T) {
 					harness.SameTree(t, landed, harness.ReadTree(t, forked))
 					fork("redo")
 					harness.SameTree(t, want, harness.ReadTree(t, forked))
+				}
+				if variant.takenBack {
+					fork("status")
+					fork("turn")
+					e.Must(e.Mountpoint, "patchfs", "uncommit")
+					wantOutput(t, "the fork's uncommitted changes", fork("diff")+"\n", uncommitted)
+					if mounted {
+						harness.SameTree(t, want, harness.ReadTree(t, forked))
+						wantOutput(t, "the fork's next turn", e.Read(forked, ".turn/diff"))
+					}
 				}
 				fork("commit")
 				harness.SameTree(t, want, harness.ReadTree(t, e.Workspace))
@@ -89,9 +103,21 @@ func TestForkOfRandomChanges(t *testing.T) {
 			e.Must(e.Mountpoint, "patchfs", "commit")
 			e.Must(forked, "patchfs", "status") // takes in the workspace's changes
 			harness.SameTree(t, want, harness.ReadTree(t, forked))
+			read := func(dir string) harness.Tree { return harness.ReadTree(t, dir) }
+			if round%2 == 1 && e.Run(e.Mountpoint, "patchfs", "uncommit").Code == 0 {
+				// An empty directory that both sides made goes with the workspace's.
+				want, read = withoutDirectories(want), func(dir string) harness.Tree { return withoutDirectories(harness.ReadTree(t, dir)) }
+				e.Must(forked, "patchfs", "status")
+				harness.SameTree(t, want, read(forked))
+			}
 			e.Must(forked, "patchfs", "commit")
-			harness.SameTree(t, want, harness.ReadTree(t, e.Workspace))
-			harness.SameTree(t, want, harness.ReadTree(t, forked))
+			harness.SameTree(t, want, read(e.Workspace))
+			harness.SameTree(t, want, read(forked))
 		})
 	}
+}
+
+func withoutDirectories(tree harness.Tree) harness.Tree {
+	maps.DeleteFunc(tree, func(_, description string) bool { return description[0] == 'd' })
+	return tree
 }

@@ -78,3 +78,53 @@ func TestWorkspaceEditsAfterQueueOverflow(t *testing.T) {
 	e.Sh(e.Root, bashAssertions+editsShow)
 	e.Sh(e.Root, bashAssertions+editsPatch)
 }
+
+// TestAgentsMoveSurvivesOwner has the owner work on and around a directory that the agent has moved.
+func TestAgentsMoveSurvivesOwner(t *testing.T) {
+	const edit = "echo agent >>m/x"
+	for _, c := range []struct{ name, agent, owner, added string }{
+		{"checkout and back", edit, "git checkout -q moved; look; git checkout -q main", ""},
+		{"untouched, checkout and back", "", "git checkout -q moved; look; git checkout -q main", ""},
+		{"checkout, back and again", edit, "git checkout -q moved; look; git checkout -q main; look; git checkout -q moved", ""},
+		{"stash", "", "git mv d m; look; git stash -q", ""},
+		{"stash and pop", edit, "git mv d m; look; git stash -q; look; git stash pop -q", ""},
+		{"rename and back", edit, "mv d m; look; mv m d", ""},
+		{"made anew", edit, "rm -r d; look; git checkout -q .", ""},
+		{"replaced beside an unrelated one", "", "mkdir m; echo u >m/u; cp -a d copy; mv d old; mv copy d; rm -r old", "m/u"},
+		{"made anew beside an unrelated one", edit, "rm -r d; mkdir m; echo u >m/u; look; git checkout -q .", "m/u"},
+	} {
+		for _, mounted := range []bool{true, false} {
+			if mounted && c.agent == "" && c.added != "" {
+				continue // Between its two renames this is the same move, for all that the mount can tell.
+			}
+			t.Run(fmt.Sprint(c.name, ", mounted ", mounted), func(t *testing.T) {
+				e := harness.New(t)
+				e.Write(e.Workspace, map[string]string{"d/x": "x\n", "d/z": "z\n", "d/e/y": "y\n"})
+				e.Sh(e.Workspace, `git init -q -b main; git add -A; git commit -qm one
+					git checkout -qb moved; git mv d m; git commit -qm two; git checkout -q main`)
+				e.Mount()
+				e.Sh(e.Mountpoint, "mv d m; "+c.agent)
+				want := harness.ReadTree(t, e.Mountpoint, ".git")
+				e.Patchfs("turn")
+				if !mounted {
+					e.Unmount()
+				}
+				e.Sh(e.Workspace, "look() { patchfs status; ls -R ../mnt; }; "+c.owner)
+				if !mounted {
+					e.Mount()
+				}
+				harness.Eventually(t, "the agent's tree", func() bool {
+					return e.Run(e.Mountpoint, "bash", "-ec", "[ ! -e d ]; cat m/z m/e/y").Code == 0
+				})
+				e.Patchfs("status")
+				harness.SameTree(t, want, harness.ReadTree(t, e.Mountpoint, ".git"))
+				wantOutput(t, "the turn's diff", e.Read(e.Mountpoint, ".turn/diff"))
+				e.Patchfs("commit")
+				if c.added != "" {
+					e.Must(e.Workspace, "rm", c.added)
+				}
+				harness.SameTree(t, want, harness.ReadTree(t, e.Workspace, ".git"))
+			})
+		}
+	}
+}
