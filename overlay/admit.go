@@ -26,7 +26,7 @@ func (t *Tree) admitOwner(in *inode, at place, f *folder) bool {
 	switch b, _ := t.tables.base(baseKey{f.path, at.name}); {
 	case in.node.IsDir() && b == nil:
 		return t.joinDirectory(in, at, f)
-	case in.node.IsRegular() && b.IsRegular():
+	case b != nil && b.Mode.Type() == in.kind && (in.kind.IsRegular() || in.kind.IsSymlink()):
 		return t.releaseUnchanged(in, b, at, f)
 	}
 	return false
@@ -133,12 +133,20 @@ func (o *Overlay) siblingOf(index string, side tables) gitdata.Sibling {
 // removed in the mount. Git removes those that it empties, as in `git gc`, and
 // that must not hide what the owner's git puts there later.
 func (t *Tree) removedGitDirectory(at place) *Node {
-	origin := at.parent.dir.origin
-	if gitdata.Dir(origin) == "" || at.parent.node == nil {
+	if gitdata.Dir(at.parent.dir.origin) == "" || at.parent.node == nil {
 		return nil
 	}
-	b, _ := t.tables.base(baseKey{origin, at.name})
-	if !b.IsDir() || !b.emptied || gitdata.Classify(b.Origin, unix.S_IFDIR) != gitdata.Data {
+	if b := t.removedDirectory(at); b != nil && gitdata.Classify(b.Origin, unix.S_IFDIR) == gitdata.Data {
+		return b
+	}
+	return nil
+}
+
+// removedDirectory returns the base of a directory that was removed in the mount
+// and that the workspace still has.
+func (t *Tree) removedDirectory(at place) *Node {
+	b, _ := t.tables.base(baseKey{at.parent.dir.origin, at.name})
+	if !b.IsDir() || !b.emptied || at.parent.node == nil {
 		return nil
 	}
 	// A directory that follows its origin would vanish with it.

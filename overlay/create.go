@@ -105,10 +105,14 @@ func (t *Tree) create(at place, spec Spec) (*inode, error) {
 	if err != nil {
 		return nil, err
 	}
-	removed := t.removedGitDirectory(at)
-	if removed == nil || !n.IsDir() {
+	var removed *Node
+	if n.IsDir() {
+		removed = t.removedDirectory(at)
+	}
+	if removed == nil {
 		return in, t.addName(in, n, at)
 	}
+	// A checkout there and back must not cut the directory off from the owner's later work.
 	n.Origin, n.Stamp = removed.Origin, removed.Stamp
 	if err = t.addName(in, n, at); err == nil {
 		t.reopen(n, removed)

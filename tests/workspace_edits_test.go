@@ -128,3 +128,24 @@ func TestAgentsMoveSurvivesOwner(t *testing.T) {
 		}
 	}
 }
+
+// TestOwnersEditsShowAfterAgentsCheckouts has git in the mount delete a directory and a link, and make them again.
+func TestOwnersEditsShowAfterAgentsCheckouts(t *testing.T) {
+	for name, between := range map[string]string{"at once": "", "remounted": "patchfs -C mnt unmount; patchfs mount ws mnt"} {
+		t.Run(name, func(t *testing.T) {
+			e := harness.New(t)
+			e.Write(e.Workspace, map[string]string{"top": "top\n", "d/x": "x\n", "d/z": "z\n", "d/e/y": "y\n"})
+			e.Sh(e.Workspace, `ln -s top link; git init -q -b main; git add -A; git commit -qm one
+				git checkout -qb bare; git rm -rq d link; git commit -qm two; git checkout -q main`)
+			e.Mount()
+			e.Sh(e.Mountpoint, "git checkout -q bare; git checkout -q main")
+			e.Sh(e.Root, between)
+			harness.SameTree(t, harness.ReadTree(t, e.Workspace, ".git"), harness.ReadTree(t, e.Mountpoint, ".git"))
+
+			e.Sh(e.Workspace, "echo owner >>d/x; rm d/z; echo new >d/e/new; ln -sfn d link; git add -A; git commit -qm three")
+			wantOutput(t, "the agent's changes", e.Patchfs("diff"))
+			harness.SameTree(t, harness.ReadTree(t, e.Workspace, ".git"), harness.ReadTree(t, e.Mountpoint, ".git"))
+			wantOutput(t, "git status", e.Sh(e.Mountpoint, "git status --short"))
+		})
+	}
+}
