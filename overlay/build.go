@@ -125,7 +125,16 @@ func (b *builder) node(c Change) (*Node, error) {
 	n.names, n.emptied = nil, false
 	switch {
 	case n.IsDir():
-		n.Origin = b.dirOrigin(c)
+		if n.Origin = b.dirOrigin(c); n.Origin != c.New.Origin {
+			n.formerOrigins = nil
+		}
+		// Its stamp may be that of a directory that it no longer stands for.
+		var st unix.Stat_t
+		if n.Origin == c.Path && len(n.formerOrigins) == 0 {
+			if there, _ := b.overlay.workspace.stat(n.Origin, &st); there {
+				n.Stamp = StampOf(&st)
+			}
+		}
 		b.dirs[c.Path], b.shows[n.Origin] = n, n
 	case b.changes[n.Origin].Old == nil:
 		// The file it came from is back in its place, so this one stands alone.

@@ -121,3 +121,17 @@ func withoutDirectories(tree harness.Tree) harness.Tree {
 	maps.DeleteFunc(tree, func(_, description string) bool { return description[0] == 'd' })
 	return tree
 }
+
+// TestOwnCommitIsNoMoveByTheOwner swaps two directories back after a part of their swap was committed.
+func TestOwnCommitIsNoMoveByTheOwner(t *testing.T) {
+	const swap = "mv a swap; mv c/b a; mv swap c/b"
+	e := harness.New(t)
+	e.Write(e.Workspace, map[string]string{"a/a/b": "one\n", "c/b/a": "other\n"})
+	e.Mount()
+	e.Sh(e.Mountpoint, "sed -i s/one/two/ a/a/b")
+	want := harness.ReadTree(t, e.Mountpoint)
+	e.Sh(e.Mountpoint, swap+"; patchfs commit a/a/b; mv c/b swap; mv a c/b; mv swap a")
+	e.Patchfs("commit")
+	harness.SameTree(t, want, harness.ReadTree(t, e.Mountpoint))
+	harness.SameTree(t, want, harness.ReadTree(t, e.Workspace))
+}
