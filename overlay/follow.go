@@ -90,6 +90,9 @@ func (t *Tree) handle(in *inode, e event) {
 		f := t.workspace.folder(in.dir.origin)
 		defer f.close()
 		at := place{in, e.name}
+		if e.mask&unix.IN_MODIFY != 0 {
+			t.noteOverwritten(&f, e.name)
+		}
 		if t.refresh(at, &f) == nil && e.mask&nameEvents != 0 {
 			t.staleName(at)
 		} else if e.mask&nameEvents != 0 {
@@ -101,12 +104,35 @@ func (t *Tree) handle(in *inode, e event) {
 	case in.dir == nil || e.mask&(selfEvents|unix.IN_IGNORED|unix.IN_UNMOUNT) != 0:
 		// It may no longer be the file at that path. The next look watches anew.
 		t.unwatch(in)
+		if in == t.root && e.mask&selfEvents != 0 {
+			t.overlay.options.Log.Warn("the workspace was moved or deleted; the mount keeps to that directory until it is unmounted")
+		}
 		t.staleInode(in, true)
 		if in.dir != nil {
 			t.rescan(in)
 		}
 	default:
 		t.staleInode(in, false)
+	}
+}
+
+// noteOverwritten spoils the stamp of a base whose bytes were not kept, so that
+// the owner's write counts even if it leaves the size and mtime as they were.
+func (t *Tree) noteOverwritten(f *folder, name string) {
+	key := baseKey{f.path, name}
+	b, _ := t.tables.base(key)
+	if b == nil || !b.Borrowed {
+		return
+	}
+	if n := t.tables.node(b.ID); n != nil && n.Borrowed {
+		return // The mount shows the new bytes.
+	}
+	// The event may be older than the base.
+	var st unix.Stat_t
+	if there, _ := f.stat(name, &st); there && st.Ino == b.Stamp.Ino && timeOf(st.Ctim) != b.Stamp.Ctime {
+		b = b.clone()
+		b.Stamp.Ino = 0
+		t.amend(func() { t.overlay.put(putBase(key, b)) })
 	}
 }
 

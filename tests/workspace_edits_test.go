@@ -2,6 +2,7 @@ package tests
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -146,6 +147,39 @@ func TestOwnersEditsShowAfterAgentsCheckouts(t *testing.T) {
 			wantOutput(t, "the agent's changes", e.Patchfs("diff"))
 			harness.SameTree(t, harness.ReadTree(t, e.Workspace, ".git"), harness.ReadTree(t, e.Mountpoint, ".git"))
 			wantOutput(t, "git status", e.Sh(e.Mountpoint, "git status --short"))
+		})
+	}
+}
+
+// TestOwnerOverwritesAFileTooLargeToKeep has nothing but inotify tell of the owner's write.
+func TestOwnerOverwritesAFileTooLargeToKeep(t *testing.T) {
+	const overwrite = "touch -r big ../times; echo owner | dd of=big conv=notrunc status=none; touch -r ../times big"
+	for _, c := range []struct {
+		name, agent, owner string
+		conflict           bool
+	}{
+		{"deleted", "rm big", overwrite, true},
+		{"truncated", "echo agent >big", overwrite, true},
+		{"replaced", "echo agent >new; mv new big", overwrite, true},
+		{"moved", "mv big new", overwrite, false},
+		{"only the ctime moves", "rm big", "mv big away; mv away big; chmod u+w big; ln big link; rm link", false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			e := harness.New(t)
+			e.Sh(e.Workspace, "head -c 2M /dev/zero >big")
+			e.Mount()
+			e.Sh(e.Mountpoint, c.agent)
+			e.Sh(e.Workspace, c.owner)
+			if status := e.Patchfs("status"); strings.Contains(status, "the owner changed it too") != c.conflict {
+				t.Errorf("status gives %s", status)
+			}
+			e.Unmount()
+			if commit := e.Run(e.Workspace, "patchfs", "commit"); commit.Code != map[bool]int{true: 3}[c.conflict] {
+				t.Error(commit)
+			}
+			if c.owner == overwrite {
+				wantOutput(t, "the owner's bytes", e.Sh(e.Workspace, "head -c 6 *"), "owner")
+			}
 		})
 	}
 }
