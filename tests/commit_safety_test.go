@@ -128,6 +128,7 @@ func TestCommitRefusesAReplacedWorkspace(t *testing.T) {
 		echo agent >>mnt/file
 		mv ws away; fails_with "has gone" patchfs -C mnt commit
 		cp -a away ws; fails_with "was replaced" patchfs -C mnt commit
+		is "$(patchfs -C mnt status 2>&1 | grep -c 'still shows the old directory')" 1
 		rm -r away; fails_with "was replaced" patchfs -C mnt commit
 		is "$(cat ws/file)" old
 		patchfs -C mnt unmount; patchfs -C ws commit; is "$(xargs <ws/file)" "old agent"`)

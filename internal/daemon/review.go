@@ -3,6 +3,8 @@ package daemon
 import (
 	"context"
 
+	"golang.org/x/sys/unix"
+
 	"patchfs/tracker"
 )
 
@@ -10,6 +12,10 @@ import (
 type Status struct{ tracker.StatusOptions }
 
 func (op Status) run(_ context.Context, c *call) (*tracker.Status, error) {
+	var named unix.Stat_t
+	if opened, _ := c.overlay.Original("."); unix.Stat(c.entry.Workspace, &named) != nil || opened == nil || opened.Stamp.Ino != named.Ino {
+		c.note("the workspace was moved or replaced, and the mount still shows the old directory; unmount, which keeps the changes")
+	}
 	return c.tracker.Status(op.StatusOptions)
 }
 

@@ -26,11 +26,12 @@ func (t Target) Uncommit(ctx context.Context, progress func(Progress)) (*Result,
 	defer s.close()
 	for {
 		last, found, err := t.Overlay.LastCommit()
-		if errors.Is(err, overlay.ErrCollected) {
+		switch {
+		case errors.Is(err, overlay.ErrCollected):
 			return nil, fmt.Errorf("the last commit can no longer be reversed: %w", err)
-		} else if err != nil {
+		case err != nil:
 			return nil, err
-		} else if !found {
+		case !found:
 			return nil, ErrNoCommit
 		}
 		result, empty, err := t.reverse(ctx, s, last, progress)
