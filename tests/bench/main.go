@@ -22,7 +22,7 @@ import (
 )
 
 var suites = []suite{
-	filesSuite, patchesSuite, historySuite, longDiffSuite, manyTurnsSuite, commitSuite, ownerSuite, runSuite,
+	filesSuite, coldSuite, patchesSuite, historySuite, longDiffSuite, manyTurnsSuite, commitSuite, ownerSuite, runSuite,
 	agentSuite, toolsSuite, buildSuite, idleSuite, millionSuite, parallelSuite, wideSuite,
 }
 

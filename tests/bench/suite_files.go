@@ -4,6 +4,9 @@ const (
 	sortedOutput = `sort "$OUT" | cksum`
 	// No contender should pay for reading the disk on behalf of the next.
 	warmWorkspace = `rg -c 'func main' "$WS"`
+	warmIndex     = `git -C "$WS" --no-optional-locks status`
+	// warmRepeats is enough samples to tell 1.1x from 1.2x.
+	warmRepeats = 15
 )
 
 var (
@@ -19,16 +22,16 @@ var (
 
 var filesSuite = suite{
 	name: "files", title: "Twelve workloads",
-	note:  "On a git checkout of Go's `src` directory. The kernel's overlayfs is mounted in a user namespace.",
+	note:  "On a git checkout of Go's `src` directory, in this order on one mount. The kernel's overlayfs is mounted in a user namespace.",
 	sides: sidesOn(tree, plain, kernelOverlayfs, fuseOverlayfs, patchfs),
 	mean:  []target{twiceAsFast},
 	rows: []row{
 		{name: "first `find`", step: find.after(warmWorkspace), want: []target{twiceAsFast}},
-		{name: "`find` again", step: find, follows: true, repeat: 3, want: []target{noSlower}},
+		{name: "`find` again", step: find, follows: true, repeat: warmRepeats, want: []target{noSlower}},
 		{name: "first `rg`", step: search.after(warmWorkspace), want: []target{noSlower}},
-		{name: "`rg` again", step: search, follows: true, repeat: 3, want: []target{noSlower, nearPlain}},
-		{name: "first `git status`", step: status.after(`git -C "$WS" --no-optional-locks status`), want: []target{twiceAsFast}},
-		{name: "`git status` again", step: status, follows: true, repeat: 3, want: []target{noSlower, nearPlain}},
+		{name: "`rg` again", step: search, follows: true, repeat: warmRepeats, want: []target{noSlower, nearPlain}},
+		{name: "first `git status`", step: status.after(warmIndex), want: []target{twiceAsFast}},
+		{name: "`git status` again", step: status, follows: true, repeat: warmRepeats, want: []target{noSlower, nearPlain}},
 		{name: "untar Go's `cmd` directory", step: untar, want: []target{twiceAsFast}},
 		{name: "`rm -rf` it", step: step{run: `rm -rf new`, check: `test ! -e new`}, follows: true, want: []target{twiceAsFast}},
 		{name: "`sed -i` 1,277 files", want: []target{twiceAsFast}, step: step{
@@ -49,4 +52,11 @@ var filesSuite = suite{
 			check: `cksum blocks`,
 		}},
 	},
+}
+
+var coldSuite = suite{
+	name: "cold", title: "As a mount's first command",
+	note:  "No listing has gone before, so git has each name looked up alone.",
+	sides: filesSuite.sides,
+	rows:  []row{{name: "`git status`", step: status.after(warmIndex), want: []target{twiceAsFast}}},
 }
