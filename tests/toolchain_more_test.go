@@ -2,6 +2,7 @@
 
 // These tests need npm with a registry, node, python3 with venv, and cargo, all within the test
 // user's reach: go test -tags toolchains -run Toolchain ./tests
+// HOME is empty in them, so a cargo from rustup needs RUSTUP_HOME set.
 
 package tests
 
