@@ -55,6 +55,8 @@ func TestAgentCannotChangeTheGlobalIgnoreRules(t *testing.T) {
 			e.Write(e.Workspace, map[string]string{"rules": ""})
 			e.GitInit(e.Workspace)
 			e.Sh(e.Workspace, c.owner)
+			// With one processor, a daemon that polls a file of its own mount hangs every time.
+			e.Vars = append(e.Vars, "GOMAXPROCS=1")
 			e.Mount()
 			e.Sh(e.Mountpoint, "echo '*.c' > rules; touch a.c; "+c.agent)
 			if diff := e.Patchfs("diff", "--name-status"); !strings.Contains(diff, "A\ta.c\n") {

@@ -15,6 +15,8 @@ import (
 	"github.com/go-git/gcfg/v2"
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"patchfs/internal/gitdata"
 )
 
 // maxIncludeDepth is git's own limit, which ends a loop of includes.
@@ -109,7 +111,7 @@ func readOwners(name string) []byte {
 	if !path.IsAbs(name) {
 		return nil
 	}
-	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	file, err := gitdata.Open(name)
 	if err != nil {
 		return nil
 	}

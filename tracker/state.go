@@ -3,7 +3,6 @@ package tracker
 import (
 	"bytes"
 	"errors"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -91,7 +90,7 @@ func (s state) Index(name string) (*gitdata.Index, error) {
 
 func (t *Tracker) read(n *overlay.Node) ([]byte, error) {
 	if path.IsAbs(n.Origin) {
-		return os.ReadFile(n.Origin)
+		return gitdata.ReadFile(n.Origin)
 	}
 	return t.overlay.ReadAll(n)
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"iter"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -30,14 +29,6 @@ type Index struct {
 // Sibling reads a file in an index's own directory, or returns nil. A split
 // index keeps most of its entries in one.
 type Sibling func(name string) []byte
-
-// OnDisk is the Sibling of the index file at a real path.
-func OnDisk(index string) Sibling {
-	return func(name string) []byte {
-		data, _ := os.ReadFile(path.Join(path.Dir(index), name))
-		return data
-	}
-}
 
 // ParseIndex reads an index file.
 func ParseIndex(data []byte, sibling Sibling) (*Index, error) {
