@@ -65,6 +65,8 @@ type Options struct {
 	// AboveWritable, which goes with Writable, reports directories that may be made
 	// because a writable one lies below them.
 	AboveWritable func(dir string) bool
+	// Committing, if set, reports whether a commit to the workspace is under way.
+	Committing func() bool
 	// Log receives failures of background work. Nil discards them.
 	Log *slog.Logger
 }
@@ -211,6 +213,9 @@ func (o *Overlay) Tree() *Tree { return o.tree }
 func (o *Overlay) enter() {
 	o.mu.Lock()
 	o.tree.drainEvents()
+	if o.tree.movesDue && !o.closed {
+		o.tree.admitMoves()
+	}
 }
 
 // leave drops the lock and then tells the kernel what went stale.

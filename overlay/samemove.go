@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -78,7 +79,7 @@ func (t *Tree) movedToo(dir *Node, to string) bool {
 		return false
 	}
 	replaced, _ := t.tables.base(baseKeyOf(to))
-	return (!replaced.IsDir() || !t.workspace.isSame(there, replaced)) && t.hasLeft(dir) && t.resembles(dir, to)
+	return !replaced.IsDir() && t.hasLeft(dir) && t.resembles(dir, to)
 }
 
 // hasLeft reports whether a directory has left its origin. Another one there is
@@ -134,11 +135,35 @@ func (w *workspace) isSame(live, dir *Node) bool {
 func (t *Tree) admitMoves() bool {
 	t.admitting = true
 	defer func() { t.admitting = false }()
-	if !t.admit(t.movesMadeToo()) {
+	if !t.admit(t.settledMoves()) {
 		return false
 	}
-	t.admit(t.movesMadeToo()) // These may have uncovered a former origin.
+	t.admit(t.settledMoves()) // These may have uncovered a former origin.
 	return true
+}
+
+// settledMoves finds none while a commit is under way, and has them looked for again
+// soon. Half of a commit's renames can pass for other moves than it makes.
+func (t *Tree) settledMoves() moves {
+	const retryDelay = 20 * time.Millisecond
+	o, committing := t.overlay, t.overlay.options.Committing
+	if committing == nil || !committing() {
+		if made := t.movesMadeToo(); committing == nil || !committing() {
+			t.movesDue = false
+			return made
+		}
+	}
+	if t.movesDue = true; !t.retryPlanned {
+		t.retryPlanned = true
+		time.AfterFunc(retryDelay, func() {
+			o.mu.Lock()
+			t.retryPlanned = false
+			o.mu.Unlock()
+			o.enter()
+			o.leave()
+		})
+	}
+	return moves{}
 }
 
 func (t *Tree) movesMadeToo() moves {

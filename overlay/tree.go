@@ -80,6 +80,8 @@ type Tree struct {
 	unlocked unlockedCopy
 	// admitting keeps the lookups of admitMoves from starting it again.
 	admitting bool
+	// movesDue says that a commit has put admitMoves off, and retryPlanned that a timer runs for it.
+	movesDue, retryPlanned bool
 }
 
 func newTree(o *Overlay) *Tree {

@@ -45,7 +45,7 @@ func openSession(ctx context.Context, entry *state.Entry, log *slog.Logger, stre
 	}
 	hidden := hidingInWorkspace(entry, table)
 	s.overlay, err = overlay.Open(overlay.Options{
-		Dir: entry.Dir, Workspace: entry.Workspace, Log: log,
+		Dir: entry.Dir, Workspace: entry.Workspace, Log: log, Committing: workspaceOf(entry).Committing,
 		Hidden: hidden.hides, ShowsAllBelow: hidden.showsAllBelow,
 		Writable: entry.Policy.WritableFunc(), AboveWritable: entry.Policy.AboveWritable,
 	})

@@ -61,11 +61,16 @@ func (w Workspace) home() string { return filepath.Join(w.StateDir, fileNameFor(
 // uncommit. It does not exist before the first commit.
 func (w Workspace) SavedDir(name string) string { return filepath.Join(w.home(), savedDirOf(name)) }
 
+// Committing reports whether a commit or uncommit is running, or was cut short.
+func (w Workspace) Committing() bool {
+	return !beneath.IsAbsent(unix.Access(filepath.Join(w.home(), activeDir), unix.F_OK))
+}
+
 // Recover finishes or rolls back a commit or uncommit that was cut short, from
 // whichever overlay, and waits for one that is running. When there is neither
 // it costs one system call.
 func (w Workspace) Recover(ctx context.Context) (Recovery, error) {
-	if beneath.IsAbsent(unix.Access(filepath.Join(w.home(), activeDir), unix.F_OK)) {
+	if !w.Committing() {
 		return Recovery{}, nil
 	}
 	s, err := w.lock(ctx)
