@@ -62,8 +62,8 @@ type Options struct {
 	// Writable reports paths that file operations may change. Nil allows all.
 	// It does not bind Edit, whose caller judges each patch.
 	Writable func(path string) bool
-	// AboveWritable, which goes with Writable, reports directories that may be made
-	// because a writable one lies below them.
+	// AboveWritable, if set, reports directories that may be made although they are not
+	// Writable, because a writable one lies below them.
 	AboveWritable func(dir string) bool
 	// Committing, if set, reports whether a commit to the workspace is under way.
 	Committing func() bool
@@ -105,6 +105,12 @@ type Overlay struct {
 // Open opens the overlay stored in options.Dir, or starts one there.
 func Open(options Options) (_ *Overlay, err error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	if options.AboveWritable == nil {
+		options.AboveWritable = func(string) bool { return false }
+	}
+	if options.Committing == nil {
+		options.Committing = func() bool { return false }
+	}
 	o := &Overlay{options: options, state: newState()}
 	if o.workspace, err = openWorkspace(options.Workspace, options.Hidden); err != nil {
 		return nil, err

@@ -147,8 +147,8 @@ func (t *Tree) admitMoves() bool {
 func (t *Tree) settledMoves() moves {
 	const retryDelay = 20 * time.Millisecond
 	o, committing := t.overlay, t.overlay.options.Committing
-	if committing == nil || !committing() {
-		if made := t.movesMadeToo(); committing == nil || !committing() {
+	if !committing() {
+		if made := t.movesMadeToo(); !committing() {
 			t.movesDue = false
 			return made
 		}
