@@ -33,7 +33,7 @@ func skim(a, b lines, rest edit) (edits []edit, ok bool) {
 
 // commonLines counts the lines that both sides of r start with.
 func commonLines(a, b lines, r edit) int {
-	length := equalBytes(a.span(r.a0, r.a1), b.span(r.b0, r.b1))
+	length := CommonStart(a.span(r.a0, r.a1), b.span(r.b0, r.b1))
 	n, exact := slices.BinarySearch(a.starts[r.a0:], a.starts[r.a0]+length)
 	// The last of them may go on for longer on one side.
 	if !exact || n > 0 && b.starts[min(r.b0+n, r.b1)] != b.starts[r.b0]+length {

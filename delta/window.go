@@ -67,7 +67,7 @@ func commonPrefix(a, b Content, known int64) (length int64, newlines int, err er
 		if y, err = readRange(b, length, end, y); err != nil {
 			return 0, 0, err
 		}
-		n := equalBytes(x, y)
+		n := CommonStart(x, y)
 		length, newlines = length+int64(n), newlines+countNewlines(x[:n])
 		if n < len(x) {
 			break
@@ -79,8 +79,8 @@ func commonPrefix(a, b Content, known int64) (length int64, newlines int, err er
 // stride is how many bytes are compared at once before the search goes by bytes.
 const stride = 256
 
-// equalBytes returns the length of the common start of x and y.
-func equalBytes(x, y []byte) (n int) {
+// CommonStart returns the length of the common start of x and y.
+func CommonStart(x, y []byte) (n int) {
 	limit := min(len(x), len(y))
 	for n+stride <= limit && bytes.Equal(x[n:n+stride], y[n:n+stride]) {
 		n += stride

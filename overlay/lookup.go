@@ -133,7 +133,7 @@ func (t *Tree) followingAttr(n *Node, live Attr) Attr {
 	if n.IsDir() && n.Nlink+live.Nlink > b.Nlink {
 		attr.Nlink = n.Nlink + live.Nlink - b.Nlink
 	}
-	if live.Ctime.after(n.Ctime) {
+	if live.Ctime.After(n.Ctime) {
 		if attr.Ctime = live.Ctime; live.Mtime != b.Mtime {
 			attr.Mtime = live.Mtime
 		}

@@ -45,7 +45,8 @@ func Now() Time {
 // Timespec returns t as system calls take it.
 func (t Time) Timespec() unix.Timespec { return unix.Timespec{Sec: t.Sec, Nsec: int64(t.Nsec)} }
 
-func (t Time) after(u Time) bool { return t.Sec > u.Sec || t.Sec == u.Sec && t.Nsec > u.Nsec }
+// After reports whether t is later than u.
+func (t Time) After(u Time) bool { return t.Sec > u.Sec || t.Sec == u.Sec && t.Nsec > u.Nsec }
 
 func timeOf(ts unix.Timespec) Time { return Time{Sec: ts.Sec, Nsec: uint32(ts.Nsec)} }
 

@@ -1,6 +1,10 @@
 package overlay
 
-import "bytes"
+import (
+	"bytes"
+
+	"patchfs/delta"
+)
 
 const (
 	// probeSize is how many bytes must agree for two versions to count as back in step.
@@ -61,7 +65,7 @@ type commonRun struct{ old, new, length int64 }
 func commonRuns(old, data []byte) (runs []commonRun) {
 	i, j := 0, 0
 	for range maxExtents {
-		length := commonLength(old[i:], data[j:])
+		length := delta.CommonStart(old[i:], data[j:])
 		if length >= shortestRun {
 			runs = append(runs, commonRun{int64(i), int64(j), int64(length)})
 		}
@@ -73,15 +77,6 @@ func commonRuns(old, data []byte) (runs []commonRun) {
 		i, j = i+skipOld, j+skipNew
 	}
 	return runs
-}
-
-func commonLength(a, b []byte) (length int) {
-	for limit := min(len(a), len(b)); length+probeSize <= limit; length += probeSize {
-		if !bytes.Equal(a[length:length+probeSize], b[length:length+probeSize]) {
-			break
-		}
-	}
-	return length
 }
 
 // backInStep looks ever further past an edit for bytes that both versions have.

@@ -75,7 +75,7 @@ func (t *Tree) movedToo(dir *Node, to string) bool {
 		return there.IsDir()
 	}
 	// A checkout makes the move with new directories.
-	if born, known := t.workspace.birth(to); known && dir.Stamp.Ctime.after(born) {
+	if born, known := t.workspace.birth(to); known && dir.Stamp.Ctime.After(born) {
 		return false
 	}
 	replaced, _ := t.tables.base(baseKeyOf(to))
@@ -128,7 +128,7 @@ func (w *workspace) isSame(live, dir *Node) bool {
 		return false
 	}
 	born, known := w.birth(live.Origin)
-	return !known || dir.Stamp.Ctime == (Time{}) || !born.after(dir.Stamp.Ctime)
+	return !known || dir.Stamp.Ctime == (Time{}) || !born.After(dir.Stamp.Ctime)
 }
 
 // admitMoves reports whether there were any to take in.

@@ -42,15 +42,22 @@ func commitRandomScript(random *rand.Rand, count int) string {
 	return script.String()
 }
 
+// randomWorkspace fills a workspace by that many commands, and returns the round's generator.
+func randomWorkspace(t *testing.T, round, commands int) (*harness.Env, *rand.Rand) {
+	t.Helper()
+	random := rand.New(rand.NewPCG(*commitSeed, uint64(round)))
+	e := harness.New(t)
+	// The mount need not know that two workspace names are one file, so the first tree has no links.
+	t.Log(e.Sh(e.Workspace, strings.ReplaceAll(commitRandomScript(random, commands), "ln -T", "cp -T")))
+	return e, random
+}
+
 // The model is a plain directory that gets the same commands as the mount, and never a commit.
 func TestCommitRandomHistories(t *testing.T) {
 	for round := range *commitRounds {
 		t.Run(fmt.Sprintf("seed %d round %d", *commitSeed, round), func(t *testing.T) {
 			t.Parallel()
-			random := rand.New(rand.NewPCG(*commitSeed, uint64(round)))
-			e := harness.New(t)
-			// The mount need not know that two workspace names are one file, so the first tree has no links.
-			t.Log(e.Sh(e.Workspace, strings.ReplaceAll(commitRandomScript(random, 30), "ln -T", "cp -T")))
+			e, random := randomWorkspace(t, round, 30)
 			e.Sh(e.Root, "cp -a ws model")
 			e.Mount()
 			var history []harness.Tree

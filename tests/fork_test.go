@@ -3,8 +3,6 @@ package tests
 import (
 	"fmt"
 	"maps"
-	"math/rand/v2"
-	"strings"
 	"testing"
 
 	"patchfs/tests/harness"
@@ -90,9 +88,7 @@ func TestForkOfRandomChanges(t *testing.T) {
 	for round := range *commitRounds {
 		t.Run(fmt.Sprintf("seed %d round %d", *commitSeed, round), func(t *testing.T) {
 			t.Parallel()
-			random := rand.New(rand.NewPCG(*commitSeed, uint64(round)))
-			e := harness.New(t)
-			t.Log(e.Sh(e.Workspace, strings.ReplaceAll(commitRandomScript(random, 40), "ln -T", "cp -T")))
+			e, random := randomWorkspace(t, round, 40)
 			e.Mount()
 			t.Log(e.Sh(e.Mountpoint, commitRandomScript(random, 25)))
 			e.Patchfs("fork", "fork")

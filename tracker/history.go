@@ -196,7 +196,7 @@ func (t *Tracker) toDiscard(paths []string) ([]string, error) {
 	changed, selected := map[string]bool{".": true}, Selector(paths)
 	for _, c := range r.changes {
 		if selected(c.Path) && t.differs(c) {
-			for name := c.Path; !changed[name]; name = dirOf(name) {
+			for name := c.Path; !changed[name]; name = delta.Dir(name) {
 				changed[name] = true
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 
+	"patchfs/delta"
 	"patchfs/internal/gitdata"
 	"patchfs/overlay"
 )
@@ -32,7 +33,7 @@ func (t *Tracker) pendingOf(structural []overlay.Change) *pending {
 		}
 		p.changes = append(p.changes, c)
 		var present *overlay.Node
-		if !missing[dirOf(c.Path)] {
+		if !missing[delta.Dir(c.Path)] {
 			present, _ = t.overlay.Original(c.Path) // What is out of reach counts as gone.
 		}
 		if present == nil && c.New.IsDir() {

@@ -3,8 +3,8 @@ package tracker
 import (
 	"path"
 	"slices"
-	"strings"
 
+	"patchfs/delta"
 	"patchfs/overlay"
 )
 
@@ -19,22 +19,13 @@ func Selector(paths []string) func(string) bool {
 		return func(string) bool { return true }
 	}
 	return func(name string) bool {
-		for ; name != "."; name = dirOf(name) {
+		for ; name != "."; name = delta.Dir(name) {
 			if named[name] {
 				return true
 			}
 		}
 		return false
 	}
-}
-
-// dirOf is path.Dir for the clean relative path of a change. It saves the
-// cleaning, which shows in a tree of 100,000 files.
-func dirOf(name string) string {
-	if slash := strings.LastIndexByte(name, '/'); slash >= 0 {
-		return name[:slash]
-	}
-	return "."
 }
 
 // BothEnds returns paths, and the other end of each uncommitted rename that they

@@ -162,10 +162,10 @@ func (t *Tracker) directoryEntries(changes []overlay.Change, uncommitted *pendin
 	hadEntries, hasEntries := map[string]bool{}, map[string]bool{}
 	for _, c := range uncommitted.changes {
 		if c.Old != nil {
-			hadEntries[dirOf(c.Path)] = true
+			hadEntries[delta.Dir(c.Path)] = true
 		}
 		if c.New != nil {
-			hasEntries[dirOf(c.Path)] = true
+			hasEntries[delta.Dir(c.Path)] = true
 		}
 	}
 	var entries []Entry

@@ -140,14 +140,10 @@ One that is mounted or has uncommitted changes is refused without --force.`,
 			if err != nil {
 				return err
 			}
-			paths := make([]delta.Path, len(inHome))
-			for i, name := range inHome {
-				paths[i] = delta.Path(name)
-			}
 			return a.report(struct {
 				Name        string       `json:"name"`
 				HomeChanges []delta.Path `json:"home_changes"`
-			}{args[0], paths}, func(w io.Writer) {
+			}{args[0], asPaths(inHome)}, func(w io.Writer) {
 				fmt.Fprintf(w, "Deleted %s.\n", args[0])
 				if len(inHome) > 0 {
 					fmt.Fprintf(w, "With it went its private changes to %s.\n", listInHome(inHome))

@@ -100,6 +100,15 @@ func listInHome(names []string) string {
 	return strings.Join(quoted, ", ")
 }
 
+// asPaths gives names the type that JSON keeps whole, in a list that is never null.
+func asPaths(names []string) []delta.Path {
+	paths := make([]delta.Path, len(names))
+	for i, name := range names {
+		paths[i] = delta.Path(name)
+	}
+	return paths
+}
+
 type runReport struct {
 	Name         string       `json:"name"`
 	ChangedPaths int          `json:"changed_paths"`
@@ -110,12 +119,9 @@ type runReport struct {
 
 func newRunReport(name string, summary daemon.Summary) runReport {
 	status := summary.Status
-	report := runReport{Name: name, ChangedPaths: len(status.Changes), GitData: len(status.GitData) > 0, HomeChanges: []delta.Path{}}
+	report := runReport{Name: name, ChangedPaths: len(status.Changes), GitData: len(status.GitData) > 0, HomeChanges: asPaths(summary.HomeChanges)}
 	for _, fold := range status.Ignored {
 		report.IgnoredFiles += fold.Files
-	}
-	for _, name := range summary.HomeChanges {
-		report.HomeChanges = append(report.HomeChanges, delta.Path(name))
 	}
 	return report
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/git-pkgs/gitignore"
 	"golang.org/x/sys/unix"
+
+	"patchfs/delta"
 )
 
 // Files is one state of a workspace. Paths inside it are relative to its root,
@@ -79,7 +81,7 @@ func (v *View) IgnoredAt(name string, isDir bool) string {
 	if name == "." {
 		return ""
 	}
-	parent := v.parent(name)
+	parent := v.directory(delta.Dir(name))
 	if parent.ignoredAt == "" && parent.ignores(path.Base(name), isDir) {
 		return name
 	}
@@ -103,7 +105,7 @@ const (
 // Tracking looks name up in the index of every repository that holds it.
 func (v *View) Tracking(name string) Tracking {
 	answer := Untracked
-	for _, repo := range v.parent(name).repositories {
+	for _, repo := range v.directory(delta.Dir(name)).repositories {
 		if !repo.loaded {
 			var err error
 			if repo.gitDir != "" {
@@ -126,14 +128,6 @@ func (v *View) Tracking(name string) Tracking {
 
 func (d *directory) ignores(entry string, isDir bool) bool {
 	return d.matcher != nil && d.matcher.MatchPath(d.prefix+entry, isDir)
-}
-
-// parent does without path.Dir, whose cleaning shows in a tree of 100,000 files.
-func (v *View) parent(name string) *directory {
-	if slash := strings.LastIndexByte(name, '/'); slash >= 0 {
-		return v.directory(name[:slash])
-	}
-	return v.directory(".")
 }
 
 func (v *View) directory(name string) *directory {

@@ -32,7 +32,7 @@ func (p *plan) firstWriteIn(gitDir string) *overlay.Time {
 	var first *overlay.Time
 	var visit func(s *slot)
 	visit = func(s *slot) {
-		if s.ours != nil && (s.base == nil || s.base.Ctime != s.ours.Ctime) && (first == nil || later(*first, s.ours.Ctime)) {
+		if s.ours != nil && (s.base == nil || s.base.Ctime != s.ours.Ctime) && (first == nil || first.After(s.ours.Ctime)) {
 			first = &s.ours.Ctime
 		}
 		for _, child := range s.children {
@@ -64,11 +64,9 @@ func (p *plan) writtenSince(dir string, since overlay.Time) bool {
 		case listed && p.ownerEdited(s):
 			return true
 		case listed && gitdata.IsIndex(name): // `git status` has only refreshed it.
-		case s.found != nil && !later(since, s.found.Mtime):
+		case s.found != nil && !since.After(s.found.Mtime):
 			return true
 		}
 	}
 	return false
 }
-
-func later(a, b overlay.Time) bool { return a.Sec > b.Sec || a.Sec == b.Sec && a.Nsec > b.Nsec }

@@ -155,7 +155,7 @@ func (c *refCheck) packedValueBefore(ref string, ours *overlay.Node) string {
 			return before
 		}
 	}
-	if later(*c.packedSince, ours.Mtime) {
+	if c.packedSince.After(ours.Mtime) {
 		return ""
 	}
 	return c.packedTheirs[ref].Value
